@@ -1,0 +1,1 @@
+"""Train from wrong labels and find them. The Python API is `protosemi_cli.api`."""

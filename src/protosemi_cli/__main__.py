@@ -1,0 +1,3 @@
+from protosemi_cli.cli.app import main
+
+main()

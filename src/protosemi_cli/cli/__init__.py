@@ -1,0 +1,1 @@
+"""Typer commands and their output. Heavy imports wait until a command runs."""

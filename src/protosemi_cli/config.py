@@ -1,0 +1,235 @@
+"""A run's settings: a packaged recipe, the user's YAML over it, and flags over both."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import MISSING, asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any, Literal, Union, get_args, get_origin
+
+import yaml
+
+from protosemi_cli.errors import ProtosemiError, listing
+
+RECIPE_FOLDER = Path(__file__).parent / "recipes"
+MAX_CONFIG_BYTES = 256 * 1024
+PATH_SETTINGS = ("data", "labels", "test_data", "test_labels", "truth", "data_dir")
+
+Subset = Literal["aggre", "rand1", "rand2", "rand3", "worst", "noisy100", "noisy", "clean", "clean100", "digits"]
+Ablation = Literal["no-repartition", "no-small", "no-ring", "no-semi", "cross-entropy"]
+Judge = Literal["network", "ridge", "neighbours", "prototypes"]
+Threshold = float | Literal["auto"]
+
+
+def setting(stage: str | None, about: str, default: Any = MISSING, within: tuple = ()) -> Any:
+    """`stage` is the first stage whose result depends on the setting; `within` are inclusive bounds."""
+    return field(default=default, metadata={"stage": stage, "about": about, "within": within})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """Settings without a default take theirs from `recipes/paper.yaml`."""
+
+    recipe: str = setting(None, "The packaged recipe under the other settings")
+
+    # The data. Stages depend on its content, through a fingerprint, and not on where it lies.
+    subset: Subset | None = setting("warmup", "A built-in data set", None)
+    data: str | None = setting(None, "Class folders, a CSV manifest or `.npy` embeddings", None)
+    labels: str | None = setting(None, "The labels CSV for `data`", None)
+    test_data: str | None = setting(None, "A test set, in the same forms", None)
+    test_labels: str | None = setting(None, "The labels CSV for `test_data`", None)
+    truth: str | None = setting(None, "True labels, for scoring only", None)
+    data_dir: str | None = setting(None, "Where CIFAR lies", None)
+    id_column: str | None = setting(None, "The CSV column of paths or row numbers", None)
+    label_columns: tuple[str, ...] = setting(None, "The CSV columns of labels or votes", ())
+    label_case: Literal["refuse", "merge", "keep"] = setting(None, "For `Cat` beside `cat`", "refuse")
+    skip_unreadable: bool = setting(None, "List and skip missing or broken images", False)
+    limit: int | None = setting("warmup", "Use the first N training samples", None, (1, 10**9))
+    noise: str | None = setting("warmup", "Injected noise, as KIND:RATE", None)
+    noise_seed: int = setting("warmup", "Seed of the injected noise", 0, (0, 2**63))
+    val_fraction: float = setting("warmup", "Share of noisy rows held out", 0.0, (0, 0.9))
+    seed: int = setting("warmup", "Seed of everything else", 0, (0, 2**63))
+
+    network: Literal["resnet34", "convnet", "head", "finetune"] = setting("warmup", "What is trained")
+    width: int = setting("warmup", "Channels of the first block, or the head's hidden units", within=(1, 8192))
+    dropout: float = setting("warmup", "Dropout on the head's input", within=(0, 0.95))
+    backbone: str = setting("warmup", "A timm name or a weights file, for `head` and `finetune`")
+    architecture: str = setting("warmup", "The timm name that a weights file belongs to")
+    image_size: int | Literal["auto"] = setting("warmup", "Side of the square input", within=(8, 1024))
+    precision: Literal["auto", "float32"] = setting("warmup", "`auto` is bf16 where the device has it")
+
+    optimiser: Literal["sgd", "adamw", "muon"] = setting("warmup", "`muon` leaves vectors to SGD")
+    rate: float = setting("warmup", "Peak learning rate", within=(0, 1e30))
+    backbone_rate: float = setting("warmup", "Rate of pretrained weights, relative to `rate`", within=(0, 1))
+    momentum: float = setting("warmup", "Momentum, or AdamW's β1", within=(0.01, 0.999))
+    weight_decay: float = setting("warmup", "Weight decay", within=(0, 10))
+    schedule: Literal["cosine", "linear"] = setting("warmup", "Cosine by epoch, or linear by step")
+    batch_size: int = setting("warmup", "Samples a step, over all ranks", within=(2, 65536))
+    min_epoch_steps: int = setting("warmup", "Fewest steps an epoch, for small data", within=(1, 10**6))
+    warmup_epochs: int = setting("warmup", "T_w", within=(1, 10**5))
+    epochs: int = setting("train", "All epochs, warm-up included", within=(1, 10**5))
+    planned_epochs: int | None = setting("warmup", "`epochs` as warm-up knew it; set for you", None, (1, 10**5))
+    averaging: float = setting("warmup", "Span of the weight average in epochs; 0 is off", within=(0, 100))
+    shift: float = setting("warmup", "Largest random shift, as a share of the side", within=(0, 0.5))
+    flip: bool = setting("warmup", "Mirror images at random")
+
+    split_views: int = setting("split", "Augmented views a split; 0 is the plain image", within=(0, 8))
+    judges: tuple[Judge, ...] = setting("split", "Whose scores decide the split")
+    noise_model: bool = setting("split", "Weigh the labels through a transition matrix")
+    balance: bool = setting("split", "Keep classes from swallowing each other")
+    boldness: float = setting("split", "Largest factor on the judges' scores", within=(1, 10))
+    split_rounds: int = setting("split", "Rounds of judging in the first split", within=(1, 100))
+
+    alpha: Threshold = setting("repartition", "Similarity of the small circle", within=(-1, 1))
+    beta: Threshold = setting("repartition", "Similarity of the ring's outer edge", within=(-1, 1))
+    ablation: Ablation | None = setting("repartition", "A part of the method to leave out", None)
+
+    repartition_epochs: int = setting("train", "T_p", within=(1, 10**5))
+    targets: Literal["mixmatch", "posterior"] = setting("train", "Labels and guesses, or the split's beliefs")
+    views: int = setting("train", "Augmented views of each sample a step", within=(1, 8))
+    cutout: float = setting("train", "Side of an erased square, as a share of the image's", within=(0, 1))
+    mixup: float = setting("train", "Beta parameter of mixup; 0 is off", within=(0, 100))
+    late_mixup: float = setting("train", "The same from half-time", within=(0, 100))
+    temperature: float = setting("train", "Sharpening of guesses", within=(0.05, 10))
+    unlabelled_weight: float | Literal["auto"] = setting("train", "λ; `auto` goes by K", within=(0, 1e4))
+    ramp_epochs: int = setting("train", "Epochs over which λ rises", within=(1, 10**5))
+    class_weight_cap: float = setting("train", "Largest weight of a small class", within=(1, 1e4))
+    test_flip: bool = setting("train", "Average predictions over the image and its mirror")
+
+    def __post_init__(self) -> None:
+        for spec in fields(self):
+            value = _typed(spec.name, getattr(self, spec.name), spec.type)
+            if (bounds := spec.metadata["within"]) and isinstance(value, int | float):
+                _require(bounds[0] <= value <= bounds[1], f"{spec.name} must be from {bounds[0]} to {bounds[1]}.")
+            object.__setattr__(self, spec.name, "noisy100" if (spec.name, value) == ("subset", "noisy") else value)
+        _require(bool(self.subset) != bool(self.data), "Give either --subset NAME or --data PATH.")
+        for name in ("labels", "test_data"):
+            _require(not (self.subset and getattr(self, name)), f"{flag(name)} goes with --data, not --subset.")
+        _require(bool(self.test_data or not self.test_labels), "--test-labels needs --test-data.")
+        _require(
+            self.epochs >= self.warmup_epochs,
+            f"--epochs ({self.epochs}) includes warm-up, so it must be at least "
+            f"--warmup-epochs ({self.warmup_epochs}).",
+        )
+        if self.alpha != "auto" and self.beta != "auto":
+            _require(
+                self.alpha >= self.beta,
+                f"alpha ({self.alpha}) is below beta ({self.beta}). Both are cosine similarities: "
+                "valid values are -1 <= beta <= alpha <= 1, or auto.",
+            )
+        _require(bool(self.judges), f"judges needs at least one of {listing(get_args(Judge))}.")
+        _require(self.noise_model or self.judges == ("network",), "Judges other than `network` need noise_model.")
+
+    def as_dict(self) -> dict[str, Any]:
+        return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
+
+    def of_stage(self, stage: str) -> dict[str, Any]:
+        values = self.as_dict()
+        return {spec.name: values[spec.name] for spec in fields(self) if spec.metadata["stage"] == stage}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def recipe_names() -> list[str]:
+    return sorted(path.stem for path in RECIPE_FOLDER.glob("*.yaml"))
+
+
+def recipe_settings(name: object) -> dict[str, Any]:
+    _require(name in recipe_names(), f"Unknown recipe {name!r}. Valid: {listing(recipe_names())}.")
+    values = read_yaml(RECIPE_FOLDER / f"{name}.yaml")
+    parent = recipe_settings(values.pop("extends")) if "extends" in values else {}
+    return parent | values | {"recipe": name}
+
+
+def resolve(stored: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config:
+    """`overrides` on top of a run's stored settings. A run without any starts from its recipe."""
+    known = [spec.name for spec in fields(Config)]
+    if unknown := [key for key in (*stored, *overrides) if key not in known]:
+        raise ProtosemiError(f"Unknown setting {listing(unknown)}. Valid: {', '.join(sorted(known))}.")
+    default = stored.get("recipe", "paper" if overrides.get("subset") else "pretrained")
+    name = overrides.get("recipe", default)
+    recipe = recipe_settings(name)
+    base = {**recipe, **stored} if name == stored.get("recipe") else {**stored, **recipe}
+    return Config(**{**base, **overrides})
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """Settings from a YAML file, with relative paths taken from the file's folder."""
+    _require(path.stat().st_size <= MAX_CONFIG_BYTES, f"{path} is larger than {MAX_CONFIG_BYTES // 1024} KiB.")
+    values = parse_yaml(path.read_bytes(), str(path)) or {}
+    _require(isinstance(values, dict), f"{path} must hold lines of the form `key: value`.")
+    return absolute_paths({setting_name(key): value for key, value in values.items()}, path.parent)
+
+
+def parse_yaml(text: str | bytes, origin: str) -> Any:
+    try:
+        return yaml.load(text, _StrictLoader)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise ProtosemiError(f"{origin} is not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def setting_name(key: object) -> str:
+    return str(key).strip().lower().replace("-", "_")
+
+
+def absolute_paths(values: Mapping[str, Any], base: Path) -> dict[str, Any]:
+    result = dict(values)
+    for key in PATH_SETTINGS:
+        if isinstance(result.get(key), str | Path):
+            result[key] = str((base / Path(result[key]).expanduser()).resolve())
+    if isinstance(result.get("backbone"), str | Path) and (base / result["backbone"]).is_file():
+        result["backbone"] = str((base / result["backbone"]).resolve())
+    return result
+
+
+class _StrictLoader(yaml.SafeLoader):
+    """Refuses aliases, which can expand without bound, and repeated keys, which would hide a value."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):
+            raise yaml.YAMLError("aliases (*name) are not supported")
+        return super().compose_node(parent, index)
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        mapping = super().construct_mapping(node, deep)
+        if len(mapping) < len(node.value):
+            raise yaml.YAMLError("a key is given twice")
+        return mapping
+
+
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise ProtosemiError(message)
+
+
+def _typed(name: str, value: Any, annotation: Any) -> Any:
+    if get_origin(annotation) is tuple:
+        items = [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+        _require(isinstance(items, list | tuple), f"{name} must be a list.")
+        return tuple(_typed(name, item, get_args(annotation)[0]) for item in items)
+    is_union = get_origin(annotation) in (Union, type(int | None))
+    options = get_args(annotation) if is_union else (annotation,)
+    valid = []
+    for option in options:
+        if get_origin(option) is Literal:
+            if value in get_args(option):
+                return value
+            valid += get_args(option)
+        elif option is float:
+            if (number := _number(value)) is not None:
+                return number
+            valid.append("a number")
+        elif type(value) is option:
+            return value
+        elif option is not type(None):
+            valid.append({int: "a whole number", bool: "true, false", str: "text"}[option])
+    raise ProtosemiError(f"{name} cannot be {str(value)[:80]!r}. Valid: {', '.join(valid)}.")
+
+
+def _number(value: Any) -> float | None:
+    """Text counts too: flags arrive as text, and YAML 1.1 reads `5e-4` as text."""
+    try:
+        return float(value) if not isinstance(value, bool) and math.isfinite(float(value)) else None
+    except (TypeError, ValueError, OverflowError):
+        return None

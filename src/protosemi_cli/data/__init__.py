@@ -1,0 +1,1 @@
+"""CIFAR-N, folders, manifests and embeddings, all read into one type."""
