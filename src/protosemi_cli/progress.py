@@ -1,6 +1,5 @@
 """Notes and progress, always on stderr: a bar in a terminal, plain lines elsewhere."""
 
-import os
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -10,14 +9,15 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from protosemi_cli import ranks
+
 SECONDS_BETWEEN_LINES = 30
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def plain_console(*, stderr: bool) -> Console:
     """A console that takes no markup from the text. Under torchrun, only the first rank speaks."""
-    quiet = os.environ.get("RANK", "0") != "0"
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, quiet=quiet)
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, quiet=not ranks.IS_LEADER)
 
 
 console = plain_console(stderr=True)

@@ -11,7 +11,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from protosemi_cli.artifacts import files
-from protosemi_cli.config import PATH_SETTINGS, Config, read_yaml
+from protosemi_cli.config import PATH_SETTINGS, Config, read_yaml, resolve
 from protosemi_cli.errors import ProtosemiError, StateError
 
 STAGES = ("warmup", "split", "repartition", "train", "eval", "report")
@@ -82,6 +82,11 @@ class RunFolder:
         path = self.path / "config.yaml"
         return read_yaml(path) if self.exists() and path.is_file() else {}
 
+    def config(self) -> Config:
+        if not (settings := self.settings()):
+            raise StateError(f"{self.path} is not a run yet. Run `protosemi warmup` or `protosemi run` first.")
+        return resolve(settings, {})
+
     def save_settings(self, config: Config) -> None:
         values = config.as_dict()
         for key in PATH_SETTINGS:  # Data inside the run moves with it.
@@ -116,6 +121,10 @@ class RunFolder:
         if not path.is_file() or files.file_digest(path) != self.finished(stage).outputs.get(name):
             raise StateError(f"{path} is missing, damaged or edited. Redo it with `protosemi {stage} --force`.")
         return path
+
+    def is_intact(self, stage: str) -> bool:
+        outputs = {self.path / stage / name: digest for name, digest in self.finished(stage).outputs.items()}
+        return all(path.is_file() and files.file_digest(path) == digest for path, digest in outputs.items())
 
     def upstream(self, stage: str) -> dict[str, str | None]:
         before = STAGES[: STAGES.index(stage)]

@@ -1,0 +1,46 @@
+"""Prototypes (Eq. 4) and each row's similarity to them (Eq. 5)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from protosemi_cli.method.beliefs import BLANK, chunks
+from protosemi_cli.method.split import Partition
+
+
+@dataclass(frozen=True)
+class Nearest:
+    label: Tensor  # [N]: the class of the most similar prototype.
+    similarity: Tensor  # [N]: the cosine similarity to it.
+    runner_up: Tensor  # [N]: the similarity to the second most similar.
+
+
+def prototypes(embeddings: Tensor, partition: Partition, class_count: int) -> Tensor:
+    """embeddings [N, D] -> [K, D]: the mean of each class's confident rows."""
+    sums = torch.zeros(class_count, embeddings.shape[1], device=embeddings.device)
+    for rows in chunks(*embeddings.shape):
+        confident = partition.confident[rows]
+        sums.index_add_(0, partition.label[rows][confident], embeddings[rows][confident].float())
+    counts = torch.bincount(partition.label[partition.confident], minlength=class_count)
+    return sums / counts.clamp(min=1)[:, None]
+
+
+def nearest(embeddings: Tensor, centres: Tensor) -> Nearest:
+    """In float32: bf16 moves in steps of 0.004 near α."""
+    directions, empty = normalize(centres).T, ~centres.any(1)
+    tops = [
+        (normalize(embeddings[rows].float()) @ directions).masked_fill(empty, -1).topk(2)
+        for rows in chunks(len(embeddings), max(centres.shape))
+    ]
+    values = torch.cat([top.values for top in tops]).clamp(-1, 1)
+    return Nearest(torch.cat([top.indices[:, 0] for top in tops]), values[:, 0], values[:, 1])
+
+
+def similarity_to(embeddings: Tensor, centres: Tensor, labels: Tensor) -> Tensor:
+    """[N]: each row's similarity to its label's prototype, NaN where the label is blank."""
+    parts = [
+        torch.cosine_similarity(embeddings[rows].float(), centres[labels[rows]]) for rows in chunks(*embeddings.shape)
+    ]
+    return torch.cat(parts).masked_fill(labels == BLANK, torch.nan)

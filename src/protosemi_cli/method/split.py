@@ -1,0 +1,31 @@
+"""The confident and unconfident sets (Eq. 2, 3)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from protosemi_cli.method.beliefs import Beliefs
+from protosemi_cli.method.labels import Labels
+
+
+@dataclass(frozen=True, kw_only=True)
+class Partition:
+    label: Tensor  # [N]: the current label, which is the given one until a repartition corrects it.
+    confident: Tensor  # [N] bool
+    beliefs: Beliefs
+
+
+def split(beliefs: Beliefs, current: Tensor, labels: Labels) -> Partition:
+    """Confident where the likeliest class is the current label.
+
+    A class left with no confident row would have no prototype, so all its rows count as confident.
+    """
+    confident = (beliefs.best() == current) & labels.active
+    rescued = unsupported(confident, current, labels)[current] & labels.teachers
+    return Partition(label=current, confident=confident | rescued, beliefs=beliefs.settle(rescued, current))
+
+
+def unsupported(confident: Tensor, current: Tensor, labels: Labels) -> Tensor:
+    """[K] bool: the classes without a confident row."""
+    return torch.bincount(current[confident], minlength=labels.class_count) == 0

@@ -1,0 +1,109 @@
+"""Pretrained timm models: what input each one wants, and loading it."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+
+from protosemi_cli.errors import ProtosemiError, listing
+from protosemi_cli.models.base import Network, Normalise
+
+LARGEST_NATIVE_SIZE = 384
+SMALL_IMAGE_SIDE = 96
+SMALL_SIZE, USUAL_SIZE = 126, 224
+
+
+@dataclass(frozen=True, kw_only=True)
+class Encoder:
+    """All that decides an image's embedding. A run stores it, so cached work needs no timm."""
+
+    architecture: str
+    weights: str | None  # The digest of a local file, or None for the published weights.
+    size: int
+    crop_pct: float
+    crop_mode: str
+    interpolation: str
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    fixed_input_size: bool
+
+
+def describe(architecture: str, weights: str | None, size: int | str, image_side: int) -> Encoder:
+    import timm
+
+    if not timm.is_model(architecture):
+        similar = timm.list_models(f"*{architecture.split('.')[0][:8]}*")
+        hint = f" Similar names: {listing(similar, 6)}." if similar else ""
+        raise ProtosemiError(f"The backbone {architecture!r} is neither a timm model nor a file.{hint}")
+    try:
+        published = timm.get_pretrained_cfg(architecture)
+    except RuntimeError as error:
+        raise ProtosemiError(f"Unknown backbone {architecture!r}: {error}") from None
+    if not isinstance(size, int):
+        size = published.input_size[-1]
+        if size > LARGEST_NATIVE_SIZE:  # DINOv2's 518 px cost 17 times as much as 126.
+            size = SMALL_SIZE if image_side <= SMALL_IMAGE_SIDE else USUAL_SIZE
+    return Encoder(
+        architecture=architecture,
+        weights=weights,
+        size=size,
+        crop_pct=published.crop_pct,
+        crop_mode=published.crop_mode,
+        interpolation=published.interpolation,
+        mean=tuple(published.mean),
+        std=tuple(published.std),
+        fixed_input_size=published.fixed_input_size,
+    )
+
+
+class Backbone(nn.Module):
+    """Images -> embeddings [n, dimensions]."""
+
+    def __init__(self, encoder: Encoder, source: str | None) -> None:
+        """`source` is the timm name or weights file to load, or None where a checkpoint will follow."""
+        import timm
+
+        super().__init__()
+        options: dict[str, Any] = {"img_size": encoder.size} if encoder.fixed_input_size else {}
+        if source and encoder.weights:
+            # `custom_load` would read .npz with a loader of the model's own; this one allows only tensors.
+            options["pretrained_cfg_overlay"] = {"file": source, "custom_load": False}
+        logging.getLogger("timm").setLevel(logging.CRITICAL)  # Its failures are raised as well.
+        try:
+            self.model: Any = timm.create_model(encoder.architecture, bool(source), num_classes=0, **options)
+        except Exception as error:  # The hub client, safetensors and torch each have their own.
+            raise ProtosemiError(_load_failure(encoder, str(source), error)) from None
+        self.normalise = Normalise(encoder.mean, encoder.std)
+        self.dimensions: int = getattr(self.model, "head_hidden_size", self.model.num_features)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.model(self.normalise(images))
+
+
+class Classifier(Network):
+    """A backbone with a head on top: fine-tuned together, or joined for export."""
+
+    def __init__(self, backbone: Backbone, head: Network) -> None:
+        super().__init__()
+        self.backbone, self.head = backbone, head
+
+    def pretrained_parameters(self) -> list[nn.Parameter]:
+        return list(self.backbone.parameters())
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        return self.head(self.backbone(images).float())
+
+
+def _load_failure(encoder: Encoder, source: str, error: Exception) -> str:
+    cause = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+    if encoder.weights:
+        return (
+            f"Cannot load {Path(source).name} as tensors for {encoder.architecture} ({cause}). "
+            "If it belongs to another model, give that timm name with --architecture."
+        )
+    return (
+        f"Cannot load {encoder.architecture} at {encoder.size} px ({cause}). Without a network, "
+        "fill the Hugging Face cache with `protosemi download --backbone NAME`, or give --backbone FILE."
+    )

@@ -1,0 +1,29 @@
+"""A small classifier on embeddings that stay as they are."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from protosemi_cli.models.base import Network
+
+
+class Head(Network):
+    has_fixed_embedding = True
+    centre: Tensor
+
+    def __init__(self, class_count: int, width: int, dimensions: int, dropout: float) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(dimensions))
+        self.classifier = nn.Sequential(
+            nn.Dropout(dropout), nn.Linear(dimensions, width), nn.ReLU(inplace=True), nn.Linear(width, class_count)
+        )
+
+    def adapt(self, sample: Tensor) -> None:
+        self.centre.copy_(sample.mean(0))
+
+    def embed(self, vectors: Tensor) -> Tensor:
+        return normalize(vectors - self.centre, eps=1e-20)
+
+    def forward(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        embedding = self.embed(vectors)
+        return self.classifier(embedding * len(self.centre) ** 0.5), embedding

@@ -1,0 +1,55 @@
+"""What a command was asked, and the job that follows from it and from the run folder."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from protosemi_cli.artifacts.run import STAGES, RunFolder
+from protosemi_cli.config import PATH_SETTINGS, Config, resolve
+from protosemi_cli.errors import ProtosemiError, StateError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    run: Path
+    settings: Mapping[str, Any] = field(default_factory=dict)  # The user's YAML and flags, paths absolute.
+    origin: Path | None = None  # --from
+    decisions: Sequence[Path] = ()
+    device: str = "auto"
+    force: bool = False
+
+
+def settings_for(request: Request, starts_run: bool) -> Config:
+    """A command that names its data starts from the recipe. Any other builds on the stored settings."""
+    run, given = RunFolder(request.run), request.settings
+    stored = run.settings()
+    if request.origin:
+        origin = RunFolder(request.origin)
+        origin.finished("warmup")
+        stored = origin.settings()
+    elif starts_run and (given.get("subset") or given.get("data")):
+        stored = {}
+    elif not stored:
+        start = "`protosemi warmup --data PATH`, or `--subset NAME`"
+        if starts_run:
+            raise ProtosemiError("Give --data PATH for your own data, or --subset NAME for CIFAR-N.")
+        raise StateError(f"{run.path} is not a run yet. Run {start}, first.")
+    config = resolve(stored, given)
+    for name in PATH_SETTINGS:
+        _refuse_inside(run, getattr(config, name))
+    for path in request.decisions:
+        _refuse_inside(run, path.resolve())
+    return config
+
+
+def planned(config: Config, run: RunFolder, replans: bool) -> Config:
+    """The schedule's length is fixed when warm-up starts, so that a longer `train` does not make it stale."""
+    record = run.record("warmup")
+    epochs = config.epochs if replans or record is None else record.settings["planned_epochs"]
+    return replace(config, planned_epochs=epochs)
+
+
+def _refuse_inside(run: RunFolder, path: str | Path | None) -> None:
+    if path and any(Path(path).is_relative_to(run.path.resolve() / stage) for stage in STAGES):
+        raise ProtosemiError(f"{path} lies in a folder that this run rewrites. Copy it elsewhere first.")

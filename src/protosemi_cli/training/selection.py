@@ -1,0 +1,61 @@
+"""Asks the judges about every training row, for a split or for the final scores."""
+
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from protosemi_cli import ranks
+from protosemi_cli.config import Config
+from protosemi_cli.method.beliefs import Beliefs
+from protosemi_cli.method.judges import Judge, NetworkJudge, embedding_judges
+from protosemi_cli.method.labels import Labels
+from protosemi_cli.method.posterior import Posterior, posterior
+from protosemi_cli.models.base import Network
+from protosemi_cli.seeds import seed_for
+from protosemi_cli.training import inference
+from protosemi_cli.training.augment import weak_view
+from protosemi_cli.training.runtime import Runtime
+
+
+class Selector:
+    def __init__(self, config: Config, runtime: Runtime, inputs: Tensor, labels: Labels) -> None:
+        self.config, self.runtime, self.inputs, self.labels = config, runtime, inputs, labels
+        self._epoch: int | None = None
+        self._embeddings: Tensor | None = None
+        self._judges: list[Judge] | None = None
+
+    def assess(self, model: Network, beliefs: Beliefs, epoch: int, rounds: int = 1) -> Posterior:
+        """`beliefs` are those of the split before. The result is the leader's, on every rank."""
+        config, labels = self.config, self.labels
+        judges = self._embedding_judges(model, epoch)
+        if "network" in config.judges:
+            torch.manual_seed(seed_for(config.seed, epoch, f"split {ranks.RANK}"))
+            views: list[inference.View] = [partial(weak_view, shift=config.shift, flip=config.flip)]
+            predictions = inference.predict(
+                model, self.inputs, self.runtime, views * config.split_views or [inference.plain]
+            )
+            judges = [*judges, NetworkJudge(predictions)]
+        for _ in range(rounds):
+            result = posterior(judges, beliefs, labels, config.boldness, config.balance)
+            beliefs = result.teaching
+        if not config.noise_model:
+            beliefs = predictions.settle(labels.fixed, labels.given)
+        return replace(result, teaching=Beliefs(ranks.from_leader(beliefs.classes), ranks.from_leader(beliefs.probs)))
+
+    def embeddings(self, model: Network, epoch: int) -> Tensor:
+        """Kept while they hold: for one epoch, or for good under a head."""
+        if self._embeddings is None or (self._epoch != epoch and not model.has_fixed_embedding):
+            self._embeddings = inference.embed(model, self.inputs, self.runtime)
+            self._epoch, self._judges = epoch, None
+        return self._embeddings
+
+    def _embedding_judges(self, model: Network, epoch: int) -> list[Judge]:
+        if self.config.judges == ("network",):
+            return []
+        embeddings = self.embeddings(model, epoch)
+        if self._judges is None:
+            seed = seed_for(self.config.seed, 0, "judges")
+            self._judges = embedding_judges(self.config.judges, embeddings, self.labels.active, seed)
+        return self._judges
