@@ -70,6 +70,7 @@ class Config:
     planned_epochs: int | None = setting("warmup", "`epochs` as warm-up knew it; set for you", None, (1, 10**5))
     averaging: float = setting("warmup", "Span of the weight average in epochs; 0 is off", within=(0, 100))
     shift: float = setting("warmup", "Largest random shift, as a share of the side", within=(0, 0.5))
+    crop: float = setting("warmup", "Side of the window that a step trains on, as a share", within=(0.5, 1))
     flip: bool = setting("warmup", "Mirror images at random")
 
     split_views: int = setting("split", "Augmented views a split; 0 is the plain image", within=(0, 8))
@@ -84,9 +85,9 @@ class Config:
     ablation: Ablation | None = setting("repartition", "A part of the method to leave out", None)
 
     repartition_epochs: int = setting("train", "T_p", within=(1, 10**5))
+    split_every: int = setting("train", "Epochs between splits", within=(1, 10**5))
     targets: Literal["mixmatch", "posterior"] = setting("train", "Labels and guesses, or the split's beliefs")
     views: int = setting("train", "Augmented views of each sample a step", within=(1, 8))
-    cutout: float = setting("train", "Side of an erased square, as a share of the image's", within=(0, 1))
     mixup: float = setting("train", "Beta parameter of mixup; 0 is off", within=(0, 100))
     late_mixup: float = setting("train", "The same from half-time", within=(0, 100))
     temperature: float = setting("train", "Sharpening of guesses", within=(0.05, 10))

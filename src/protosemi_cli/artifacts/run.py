@@ -21,9 +21,11 @@ LOCK = ".lock"
 RECORD = "stage.json"
 CHECKPOINT = "checkpoint.safetensors"
 PARTITION = "partition.csv"
+PARTITION_TENSORS = "partition.safetensors"
 SCORES = "scores.safetensors"
 SAMPLES = "samples.csv"
 METRICS = "metrics.csv"
+SETTINGS = "config.yaml"
 DECISIONS = "stored-decisions.csv"
 
 State = Literal["done", "stale", "unfinished", "missing"]
@@ -79,7 +81,7 @@ class RunFolder:
             files.write_json(self.path / MARKER, {})
 
     def settings(self) -> dict[str, Any]:
-        path = self.path / "config.yaml"
+        path = self.path / SETTINGS
         return read_yaml(path) if self.exists() and path.is_file() else {}
 
     def config(self) -> Config:
@@ -92,7 +94,7 @@ class RunFolder:
         for key in PATH_SETTINGS:  # Data inside the run moves with it.
             if values[key] and Path(values[key]).is_relative_to(self.path.resolve()):
                 values[key] = Path(values[key]).relative_to(self.path.resolve()).as_posix()
-        files.write_text(self.path / "config.yaml", yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
+        files.write_text(self.path / SETTINGS, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
 
     def record(self, stage: str) -> Record | None:
         path = self.path / stage / RECORD
@@ -142,14 +144,14 @@ class RunFolder:
             if record.inputs.get(key) != new
         ]
 
-    def states(self, config: Config) -> dict[str, State]:
-        """Judged by the folder alone, without reading the data."""
+    def states(self, config: Config, outside: Mapping[str, Mapping[str, str]] | None = None) -> dict[str, State]:
+        """`outside` holds, by stage, the fingerprints of data that has been read again."""
         states: dict[str, State] = {}
         for stage in STAGES:
             if self.record(stage) is None:
                 states[stage] = "unfinished" if (self.path / stage / CHECKPOINT).is_file() else "missing"
             else:
-                stale = "stale" in states.values() or self.changes(stage, config, {})
+                stale = "stale" in states.values() or self.changes(stage, config, (outside or {}).get(stage, {}))
                 states[stage] = "stale" if stale else "done"
         return states
 

@@ -14,7 +14,7 @@ from protosemi_cli.data.sheet import ID_COLUMNS, LABEL_COLUMNS, PATH_COLUMNS, TR
 from protosemi_cli.errors import ProtosemiError, listing
 from protosemi_cli.progress import note
 
-DECISION_COLUMNS = ["id", "decision", "label", "audit"]
+DECISION_COLUMNS = ["id", "decision", "label"]
 DECISIONS = ("accept", "keep", "relabel", "drop")
 
 
@@ -64,7 +64,6 @@ def read_decisions(path: Path, config: Config, samples: pd.DataFrame, classes: S
         "id": samples["id"].to_numpy()[rows],
         "decision": verb,
         "label": label.mask(verb == "drop", ""),
-        "audit": column(sheet.find(["audit"])),
     })[(rows >= 0) & (verb != "")]  # fmt: skip
     if (unsaid := table.index[(table["label"] == "") & (table["decision"] != "drop")]).size:
         raise sheet.error(f"has a decision without a label in line {unsaid[0]}")

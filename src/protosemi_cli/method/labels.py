@@ -40,7 +40,7 @@ class Labels:
 
     @property
     def voter_count(self) -> int:
-        return int(self.votes.voter.max()) + 1
+        return int(self.votes.voter.max()) + 1 if len(self.votes.voter) else 1
 
     def vote_shares(self) -> Beliefs:
         counts = (self.votes.counts(rows, self.class_count) for rows in chunks(len(self.given), self.class_count))

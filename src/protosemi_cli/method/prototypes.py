@@ -16,6 +16,10 @@ class Nearest:
     similarity: Tensor  # [N]: the cosine similarity to it.
     runner_up: Tensor  # [N]: the similarity to the second most similar.
 
+    @staticmethod
+    def from_scores(scores: dict[str, Tensor]) -> "Nearest":
+        return Nearest(scores["nearest"], scores["similarity"], scores["runner_up"])
+
 
 def prototypes(embeddings: Tensor, partition: Partition, class_count: int) -> Tensor:
     """embeddings [N, D] -> [K, D]: the mean of each class's confident rows."""

@@ -8,6 +8,7 @@ from torch import Tensor
 from protosemi_cli.method.beliefs import BLANK
 from protosemi_cli.method.prototypes import Nearest
 from protosemi_cli.method.split import Partition
+from protosemi_cli.seeds import seed_for
 
 ZONES = ("confident", "small", "ring", "outside", "unused")
 CONFIDENT, SMALL, RING, OUTSIDE, UNUSED = range(len(ZONES))
@@ -46,6 +47,10 @@ def correction_chance(similarity: Tensor, alpha: float, beta: float) -> Tensor:
     """1 in the small circle, falling linearly to 0 at the ring's outer edge."""
     in_ring = ((similarity - beta) / max(alpha - beta, 1e-12)).clamp(0, 1)
     return torch.where(similarity >= alpha, 1.0, in_ring)
+
+
+def ring_draws(seed: int, epoch: int, count: int) -> Tensor:
+    return torch.rand(count, generator=torch.Generator().manual_seed(seed_for(seed, epoch, "ring")))
 
 
 def repartition(

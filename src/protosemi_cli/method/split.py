@@ -29,3 +29,18 @@ def split(beliefs: Beliefs, current: Tensor, labels: Labels) -> Partition:
 def unsupported(confident: Tensor, current: Tensor, labels: Labels) -> Tensor:
     """[K] bool: the classes without a confident row."""
     return torch.bincount(current[confident], minlength=labels.class_count) == 0
+
+
+def packed(partition: Partition) -> dict[str, Tensor]:
+    beliefs = partition.beliefs
+    return {
+        "label": partition.label,
+        "confident": partition.confident,
+        "belief_classes": beliefs.classes.short(),
+        "belief_probs": beliefs.probs,
+    }
+
+
+def unpacked(tensors: dict[str, Tensor]) -> Partition:
+    beliefs = Beliefs(tensors["belief_classes"].long(), tensors["belief_probs"])
+    return Partition(label=tensors["label"], confident=tensors["confident"], beliefs=beliefs)

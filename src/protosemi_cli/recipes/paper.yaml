@@ -19,6 +19,7 @@ warmup_epochs: 20
 epochs: 600
 averaging: 0
 shift: 0.125
+crop: 1
 flip: true
 
 split_views: 2
@@ -32,9 +33,9 @@ alpha: 0.95
 beta: 0.90
 
 repartition_epochs: 1
+split_every: 1
 targets: mixmatch
 views: 2
-cutout: 0
 mixup: 4
 late_mixup: 0.75
 temperature: 0.5

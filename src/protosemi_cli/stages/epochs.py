@@ -92,7 +92,8 @@ class Epochs:
     def _accuracies(self) -> dict[str, Any]:
         """Logged only: nothing is chosen by them."""
         figures: dict[str, Any] = {}
-        views = inference.test_views(self.job.config.test_flip)
+        config = self.job.config  # Mirroring doubles the cost, so it waits for the last epoch.
+        views = inference.test_views(config.test_flip and len(self.history) + 1 == config.epochs)
         for name, part in (("val_accuracy", self.held_out), ("test_accuracy", self.test)):
             if part and len(part[0]):
                 predicted = inference.predict(self.trainer.teacher, part[0], self.trainer.runtime, views).best()

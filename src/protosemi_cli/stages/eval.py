@@ -38,6 +38,7 @@ def perform(job: Job, key: str) -> Outcome:
     result |= {"accuracy": float(is_right.mean()), "balanced_accuracy": float(by_class.mean())}
     result |= {"test_samples": len(labelled), "class_accuracy": by_class.to_dict()}
     if logged := [row for row in history if row.get("test_set") == job.test_fingerprint]:
-        best = max(logged, key=lambda row: row["test_accuracy"])
+        last = {"test_accuracy": result["accuracy"], "epoch": history[-1]["epoch"]}
+        best = max([*logged, last], key=lambda row: row["test_accuracy"])
         result |= {"best_accuracy": best["test_accuracy"], "best_epoch": best["epoch"]}
     return Outcome([PREDICTIONS], result)

@@ -21,6 +21,7 @@ from protosemi_cli.progress import note
 from protosemi_cli.seeds import seed_for
 
 if TYPE_CHECKING:
+    from protosemi_cli.report.findings import Findings
     from protosemi_cli.stages.workbench import Workbench
 
 
@@ -107,9 +108,18 @@ class Job:
     def test_fingerprint(self) -> str:
         return digest(self.test_set.fingerprints()) if self.test_set else ""
 
+    def findings(self) -> "Findings":
+        from protosemi_cli.report.findings import gather
+
+        return gather(self.run, self.config, self.samples, self.truth, self.decisions(self.samples))
+
     @cached_property
     def truth(self) -> np.ndarray:
         """[N] names, blank where unknown. Only `report` and its like may look at it."""
+        if self.config.truth and not (self.is_warming_up or Path(self.config.truth).exists()):
+            if self.config.truth == self.run.settings().get("truth"):
+                note(f"The true labels in {self.config.truth} are gone, so nothing is scored against them.")
+                return np.full(len(self.samples), "", dtype=object)
         if self.config.truth:
             return verdicts.read_truth(self.config, self.samples["id"].tolist(), self.classes)
         return self.samples["true_label"].to_numpy(dtype=object)

@@ -93,6 +93,8 @@ def _bring_up_to_date(job: Job, stage: str) -> None:
         _refuse_to_replace(job, stage, changes or ["its settings or data differ"])
     if not is_current and stage in EXPENSIVE:
         _check_inputs(job)
+    if job.config.truth != run.settings().get("truth"):
+        _ = job.truth  # A bad file must not become part of the run.
 
     with ranks.turn_to_write() as mine:
         if mine and not is_current:

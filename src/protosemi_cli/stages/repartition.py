@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from protosemi_cli.artifacts import run as layout
@@ -11,19 +10,16 @@ from protosemi_cli.artifacts.files import read_tensors, write_tensors
 from protosemi_cli.artifacts.tables import write_table
 from protosemi_cli.config import Config
 from protosemi_cli.method.prototypes import Nearest
-from protosemi_cli.method.repartition import RING, SMALL, ZONES, Circles, choose_circles, repartition
-from protosemi_cli.method.split import Partition
+from protosemi_cli.method.repartition import RING, SMALL, ZONES, Circles, choose_circles, repartition, ring_draws
+from protosemi_cli.method.split import Partition, packed, unpacked
 from protosemi_cli.progress import note
-from protosemi_cli.seeds import seed_for
 from protosemi_cli.stages.job import Job, Outcome
-from protosemi_cli.stages.split import packed, partition_table, unpacked
-
-PARTITION_TENSORS = "partition.safetensors"
+from protosemi_cli.stages.split import partition_table
 
 
 def perform(job: Job, key: str) -> Outcome:
     scores = read_tensors(job.run.file("split", layout.SCORES))
-    before, near = unpacked(scores), Nearest(scores["nearest"], scores["similarity"], scores["runner_up"])
+    before, near = unpacked(scores), Nearest.from_scores(scores)
     after, zone, circles = apply_circles(job.config, before, near, scores["active"], job.config.warmup_epochs)
 
     changed = (after.label != before.label).numpy()
@@ -36,7 +32,7 @@ def perform(job: Job, key: str) -> Outcome:
         ),
     )
     write_table(job.run.path / "repartition" / layout.PARTITION, table)
-    write_tensors(job.run.path / "repartition" / PARTITION_TENSORS, packed(after))
+    write_tensors(job.run.path / "repartition" / layout.PARTITION_TENSORS, packed(after) | {"zone": zone.byte()})
     small, ring = (int((zone == code).sum()) for code in (SMALL, RING))
     unconfident = scores["active"] & ~before.confident
     if not small + ring and not job.config.ablation and job.config.beta != "auto" and unconfident.any():
@@ -44,7 +40,7 @@ def perform(job: Job, key: str) -> Outcome:
         note(f"No sample moved: the highest similarity is {highest:.2f}. Try --alpha auto --beta auto.")
     result = {"unconfident": int(unconfident.sum()), "small_circle": small, "ring": ring}
     result |= {"corrections": int(changed.sum()), "confident": int(after.confident.sum())}
-    return Outcome([layout.PARTITION, PARTITION_TENSORS], {"alpha": circles.alpha, "beta": circles.beta, **result})
+    return Outcome([layout.PARTITION, layout.PARTITION_TENSORS], {"alpha": circles.alpha, "beta": circles.beta, **result})
 
 
 def apply_circles(
@@ -56,6 +52,5 @@ def apply_circles(
         use_small=config.ablation in (None, "no-ring"),
         use_ring=config.ablation in (None, "no-small"),
     )
-    generator = torch.Generator().manual_seed(seed_for(config.seed, epoch, "ring"))
-    draws = torch.rand(len(active), generator=generator).to(active.device)
+    draws = ring_draws(config.seed, epoch, len(active)).to(active.device)
     return *repartition(partition, near, circles, active, draws), circles

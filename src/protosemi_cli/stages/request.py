@@ -8,6 +8,7 @@ from typing import Any
 from protosemi_cli.artifacts.run import STAGES, RunFolder
 from protosemi_cli.config import PATH_SETTINGS, Config, resolve
 from protosemi_cli.errors import ProtosemiError, StateError
+from protosemi_cli.stages.job import Job
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +42,15 @@ def settings_for(request: Request, starts_run: bool) -> Config:
     for path in request.decisions:
         _refuse_inside(run, path.resolve())
     return config
+
+
+def trained_job(request: Request) -> Job:
+    """For commands that only read a run whose training is finished."""
+    run, config = RunFolder(request.run), settings_for(request, starts_run=False)
+    for stage, state in list(run.states(config).items())[: STAGES.index("eval")]:
+        if state != "done":
+            raise StateError(f"The {stage} in {run.path} is {state}. Run `protosemi {stage}` first.")
+    return Job(run=run, config=config, device=request.device, force=request.force, decision_files=request.decisions)
 
 
 def planned(config: Config, run: RunFolder, replans: bool) -> Config:

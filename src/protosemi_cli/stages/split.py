@@ -9,10 +9,9 @@ from protosemi_cli.artifacts.files import write_tensors
 from protosemi_cli.artifacts.tables import write_table
 from protosemi_cli.data import names
 from protosemi_cli.errors import listing
-from protosemi_cli.method.beliefs import Beliefs
 from protosemi_cli.method.prototypes import prototypes
 from protosemi_cli.method.scores import row_scores
-from protosemi_cli.method.split import Partition, split, unsupported
+from protosemi_cli.method.split import Partition, packed, split, unsupported
 from protosemi_cli.progress import note
 from protosemi_cli.stages.job import Job, Outcome
 
@@ -39,21 +38,6 @@ def perform(job: Job, key: str) -> Outcome:
         write_table(job.run.path / "split" / layout.PARTITION, partition_table(job, partition, scores))
     counts = {"confident": int(partition.confident.sum()), "unconfident": len(unconfident)}
     return Outcome([layout.PARTITION, layout.SCORES], counts)
-
-
-def packed(partition: Partition) -> dict[str, Tensor]:
-    beliefs = partition.beliefs
-    return {
-        "label": partition.label,
-        "confident": partition.confident,
-        "belief_classes": beliefs.classes.short(),
-        "belief_probs": beliefs.probs,
-    }
-
-
-def unpacked(tensors: dict[str, Tensor]) -> Partition:
-    beliefs = Beliefs(tensors["belief_classes"].long(), tensors["belief_probs"])
-    return Partition(label=tensors["label"], confident=tensors["confident"], beliefs=beliefs)
 
 
 def partition_table(job: Job, partition: Partition, scores: dict[str, Tensor]) -> pd.DataFrame:

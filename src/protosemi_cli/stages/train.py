@@ -7,11 +7,10 @@ from protosemi_cli.method.posterior import Posterior
 from protosemi_cli.method.prototypes import Nearest, nearest, prototypes
 from protosemi_cli.method.repartition import choose_circles
 from protosemi_cli.method.scores import row_scores
-from protosemi_cli.method.split import Partition, split
+from protosemi_cli.method.split import Partition, packed, split, unpacked
 from protosemi_cli.stages.epochs import Epochs
 from protosemi_cli.stages.job import Job, Outcome
-from protosemi_cli.stages.repartition import PARTITION_TENSORS, apply_circles
-from protosemi_cli.stages.split import packed, unpacked
+from protosemi_cli.stages.repartition import apply_circles
 from protosemi_cli.training.lesson import Lesson, cross_entropy, semi_supervised
 
 
@@ -22,7 +21,7 @@ def perform(job: Job, key: str) -> Outcome:
     epochs.load("warmup")
     model = epochs.trainer.teacher
     if not epochs.carried:
-        stored = read_tensors(job.run.file("repartition", PARTITION_TENSORS))
+        stored = read_tensors(job.run.file("repartition", layout.PARTITION_TENSORS))
         epochs.carried = {name: tensor.to(bench.runtime.device) for name, tensor in stored.items()}
 
     def split_anew(epoch: int) -> tuple[Partition, Posterior]:
@@ -33,8 +32,10 @@ def perform(job: Job, key: str) -> Outcome:
     def prepare(epoch: int) -> tuple[Lesson, dict[str, int]]:
         if config.ablation == "cross-entropy":
             return cross_entropy(labels), {}
-        partition = unpacked(epochs.carried) if epoch == config.warmup_epochs else split_anew(epoch)[0]
-        if 0 < epoch - config.warmup_epochs < config.repartition_epochs:
+        since_warmup = epoch - config.warmup_epochs
+        is_due = since_warmup > 0 and since_warmup % config.split_every == 0
+        partition = split_anew(epoch)[0] if is_due else unpacked(epochs.carried)
+        if is_due and since_warmup < config.repartition_epochs:
             embeddings = selector.embeddings(model, epoch)
             near = nearest(embeddings, prototypes(embeddings, partition, labels.class_count))
             partition = apply_circles(config, partition, near, labels.active, epoch)[0]
@@ -50,8 +51,7 @@ def perform(job: Job, key: str) -> Outcome:
     embeddings = selector.embeddings(model, end)
     centres = prototypes(embeddings, partition, labels.class_count)
     scores = row_scores(result, labels.given, embeddings, centres)
-    near = Nearest(scores["nearest"], scores["similarity"], scores["runner_up"])
-    circles = choose_circles(config.alpha, config.beta, near, partition)
+    circles = choose_circles(config.alpha, config.beta, Nearest.from_scores(scores), partition)
     if ranks.IS_LEADER:
         write_tensors(job.run.path / "train" / layout.SCORES, scores | {"prototypes": centres})
     outputs = [layout.CHECKPOINT, layout.METRICS, layout.SCORES]

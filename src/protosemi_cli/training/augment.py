@@ -4,31 +4,26 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-GREY = 127
-
 
 def weak_view(images: Tensor, shift: float, flip: bool) -> Tensor:
-    """Pads with black, crops at random and mirrors half, all in one gather."""
+    """Pads with black, crops at random and mirrors half."""
     if images.ndim != 4 or not (shift or flip):
         return images
-    count, size, device = len(images), images.shape[1], images.device
-    margin = round(shift * size)
-    side = size + 2 * margin
-    top, left = torch.randint(2 * margin + 1, (2, count, 1), device=device)
+    margin = round(shift * images.shape[1])
+    return _windows(pad(images, (0, 0, margin, margin, margin, margin)), images.shape[1], flip)
+
+
+def strong_view(images: Tensor, crop: float) -> Tensor:
+    """A smaller window: harder to memorise than the image, and cheaper by its area."""
+    return images if images.ndim != 4 or crop == 1 else _windows(images, round(crop * images.shape[1]), flip=False)
+
+
+def _windows(images: Tensor, size: int, flip: bool) -> Tensor:
+    """A random square of each image, in one gather."""
+    count, side, device = len(images), images.shape[1], images.device
+    top, left = torch.randint(side - size + 1, (2, count, 1), device=device)
     steps = torch.arange(size, device=device)
     across = torch.where(torch.rand(count, 1, device=device) < 0.5, size - 1 - steps, steps) if flip else steps
     lines = (torch.arange(count, device=device)[:, None] * side + top + steps) * side
     positions = lines[:, :, None] + (left + across)[:, None, :]
-    padded = pad(images, (0, 0, margin, margin, margin, margin))
-    return padded.reshape(-1, 3).index_select(0, positions.flatten()).view_as(images)
-
-
-def cut_out(images: Tensor, share: float) -> Tensor:
-    """Greys out one square of each image."""
-    if images.ndim != 4 or not share:
-        return images
-    count, size, device = len(images), images.shape[1], images.device
-    side = round(share * size)
-    offsets = torch.arange(size, device=device) - torch.randint(size - side + 1, (2, count, 1), device=device)
-    down, across = (offsets >= 0) & (offsets < side)
-    return images.masked_fill(down[:, :, None, None] & across[:, None, :, None], GREY)
+    return images.reshape(-1, 3).index_select(0, positions.flatten()).view(count, size, size, 3)

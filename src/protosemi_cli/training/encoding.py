@@ -17,7 +17,7 @@ from protosemi_cli.data.images import Framing
 from protosemi_cli.errors import ProtosemiError
 from protosemi_cli.models.backbone import Backbone, Encoder, describe
 from protosemi_cli.progress import note, track
-from protosemi_cli.training.runtime import Runtime
+from protosemi_cli.training.runtime import Runtime, keep_freed_memory
 
 SCRATCH_SIZE = 32
 CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 8 * 224**2, 256 * 224**2
@@ -75,6 +75,7 @@ def _vectors(
     note(f"Embedding {len(new):,} images with {encoder.architecture} at {encoder.size} px; {len(vectors):,} cached.")
     backbone = load_backbone(config, encoder)
     runtime.place(backbone)
+    keep_freed_memory()
     if runtime.bf16:  # Cast once; autocast would do so for every batch.
         backbone.model.bfloat16()
     size = max(1, (CPU_BATCH_PIXELS if runtime.device.type == "cpu" else GPU_BATCH_PIXELS) // encoder.size**2)

@@ -29,10 +29,14 @@ def batches(inputs: Tensor, runtime: Runtime) -> list[slice]:
     return [slice(start, start + size) for start in range(0, len(inputs), size)]
 
 
+def mean_softmax(model: Network, batch: Tensor, views: list[View]) -> Tensor:
+    """[n, K], over the views."""
+    return torch.stack([model(view(batch).float())[0].float().softmax(1) for view in views]).mean(0)
+
+
 def probabilities(model: Network, batch: Tensor, runtime: Runtime, views: list[View]) -> Tensor:
-    """[n, K]: the mean softmax over the views."""
     with torch.no_grad(), runtime.autocast():
-        return torch.stack([model(view(batch).float())[0].float().softmax(1) for view in views]).mean(0)
+        return mean_softmax(model, batch, views)
 
 
 def predict(model: Network, inputs: Tensor, runtime: Runtime, views: list[View], shared: bool = True) -> Beliefs:

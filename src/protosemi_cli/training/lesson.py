@@ -21,7 +21,6 @@ class Lesson:
     class_weights: Tensor  # [K]
     views: int = 1
     mixup: float = 0
-    cutout: float = 0
 
     def batches(self, steps: int, size: int, generator: torch.Generator) -> tuple[Tensor, int]:
         """Rows [steps, size], and how many at the end of each batch are unlabelled."""
@@ -59,5 +58,4 @@ def semi_supervised(config: Config, labels: Labels, partition: Partition, epoch:
         class_weights=mixmatch.class_weights(counts, config.class_weight_cap),
         views=config.views,
         mixup=schedule.mixup(config, epoch),
-        cutout=config.cutout,
     )

@@ -1,6 +1,8 @@
 """The device, and the precision that is fast on it."""
 
+import ctypes
 import os
+import platform
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -12,6 +14,7 @@ from protosemi_cli import ranks
 from protosemi_cli.errors import ProtosemiError
 
 DEVICE_MEMORY_SHARE = 0.4
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # From <malloc.h>.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +41,14 @@ class Runtime:
         if self.device.type == "cuda" and not batch.is_cuda:
             batch = batch.pin_memory()  # So that the copy does not wait for the step before.
         return batch.to(self.device, non_blocking=self.device.type == "cuda")
+
+
+def keep_freed_memory() -> None:
+    """glibc gives large blocks back to the system, so each step would fault its activations in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def choose(name: str, precision: str) -> Runtime:

@@ -14,10 +14,10 @@ from protosemi_cli.errors import ProtosemiError
 from protosemi_cli.models.base import Network
 from protosemi_cli.seeds import seed_for
 from protosemi_cli.training import schedule
-from protosemi_cli.training.augment import cut_out, weak_view
+from protosemi_cli.training.augment import strong_view, weak_view
 from protosemi_cli.training.lesson import Lesson
 from protosemi_cli.training.optimiser import Optimiser
-from protosemi_cli.training.runtime import Runtime
+from protosemi_cli.training.runtime import Runtime, keep_freed_memory
 from protosemi_cli.training.step import Objective, guess_labels
 
 
@@ -26,6 +26,8 @@ class Trainer:
         if config.batch_size % ranks.COUNT or config.batch_size < 2 * ranks.COUNT:
             raise ProtosemiError(f"batch_size must be a multiple of the {ranks.COUNT} ranks, with two rows for each.")
         self.config, self.runtime, self.model, self.inputs = config, runtime, model, inputs
+        if inputs.ndim == 4:
+            keep_freed_memory()
         self.steps = max(config.min_epoch_steps, row_count // config.batch_size)
         self.optimiser = Optimiser(config, model, runtime.bf16)
         self.teacher = copy.deepcopy(model).requires_grad_(False) if config.averaging else model
@@ -86,7 +88,7 @@ class Trainer:
             mixing = (torch.randperm(len(views), device=device), shares[step].clone()) if lesson.mixup else None
             with self.runtime.autocast():
                 loss = self.objective(
-                    cut_out(views, lesson.cutout),
+                    strong_view(views, config.crop),
                     targets.repeat(lesson.views, 1),
                     mixing,
                     lesson.class_weights,
