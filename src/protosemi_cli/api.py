@@ -28,7 +28,12 @@ NUMBER_COLUMNS = ["label_score", "suggested_score", "given_similarity", "suggest
 
 
 def run(
-    folder: str | Path, *, decisions: Sequence[str | Path] = (), device: str = "auto", force: bool = False, **settings: Any
+    folder: str | Path,
+    *,
+    decisions: Sequence[str | Path] = (),
+    device: str = "auto",
+    force: bool = False,
+    **settings: Any,
 ) -> pd.DataFrame:
     """`protosemi run`, with settings as keywords: `run("runs/a", data="photos")`. Returns the labels table."""
     request = Request(
@@ -45,7 +50,9 @@ def run(
     return table.assign(is_label_issue=table["is_label_issue"] == "True", **numbers)
 
 
-def find_label_issues(inputs: ArrayLike, labels: ArrayLike, folder: str | Path | None = None, **settings: Any) -> pd.DataFrame:
+def find_label_issues(
+    inputs: ArrayLike, labels: ArrayLike, folder: str | Path | None = None, **settings: Any
+) -> pd.DataFrame:
     """The labels table, most suspect first, indexed by row and with labels of the type that they came in.
 
     `inputs` are embeddings [N, D] or uint8 images [N, H, W, 3]. `labels` are [N], or [N, voters] for
@@ -57,11 +64,13 @@ def find_label_issues(inputs: ArrayLike, labels: ArrayLike, folder: str | Path |
         return _in_callers_terms(run(place, data=data, labels=sheet, **settings), labels)
 
 
-def predict(folder: str | Path, inputs: ArrayLike | str | Path, labels: ArrayLike | None = None, device: str = "auto") -> pd.DataFrame:
+def predict(
+    folder: str | Path, inputs: ArrayLike | str | Path, labels: ArrayLike | None = None, device: str = "auto"
+) -> pd.DataFrame:
     """`protosemi predict` on an array or a path. With labels, the result is their labels table."""
     job = trained_job(Request(run=Path(folder), device=device))
     with _as_files(inputs, labels) as (path, sheet), torch.random.fork_rng(devices=[]):
-        data = sources.open_data(path, sheet and str(sheet), job.config, need_labels=False, own_columns=False)
+        data = sources.open_data(path, sheet, job.config, need_labels=False, own_columns=False)
         table = prediction_table(job, data)[0]
     return table if isinstance(inputs, str | Path) else _in_callers_terms(table, labels)
 
@@ -109,4 +118,6 @@ def _in_callers_terms(table: pd.DataFrame, labels: ArrayLike | None) -> pd.DataF
     if labels is None:
         return table
     originals = {_name(label): label for label in pd.unique(np.asarray(labels, dtype=object).ravel())} | {"": None}
-    return table.assign(**{column: table[column].map(lambda name: originals.get(name, name)) for column in LABEL_COLUMNS})
+    return table.assign(
+        **{column: table[column].map(lambda name: originals.get(name, name)) for column in LABEL_COLUMNS}
+    )

@@ -211,7 +211,7 @@ def _typed(name: str, value: Any, annotation: Any) -> Any:
         return tuple(_typed(name, item, get_args(annotation)[0]) for item in items)
     is_union = get_origin(annotation) in (Union, type(int | None))
     options = get_args(annotation) if is_union else (annotation,)
-    valid = []
+    valid: list[str] = []
     for option in options:
         if get_origin(option) is Literal:
             if value in get_args(option):

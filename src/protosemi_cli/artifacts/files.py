@@ -92,7 +92,6 @@ def _versioned(text: str | bytes, path: Path) -> dict[str, Any]:
         raise ProtosemiError(f"{path} is damaged, or is not a protosemi file.") from None
     if is_newer:
         raise ProtosemiError(
-            f"{path} has format version {values['format']}, and this protosemi reads up to {FORMAT}. "
-            "Upgrade protosemi."
+            f"{path} has format version {values['format']}, and this protosemi reads up to {FORMAT}. Upgrade protosemi."
         )
     return values

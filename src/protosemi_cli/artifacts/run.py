@@ -140,7 +140,8 @@ class RunFolder:
             for key, old in record.settings.items()
             if settings.get(key, old) != old
         ] + [
-            f"the {key} changed" for key, new in (self.upstream(stage) | dict(inputs)).items()
+            f"the {key} changed"
+            for key, new in (self.upstream(stage) | dict(inputs)).items()
             if record.inputs.get(key) != new
         ]
 

@@ -37,7 +37,7 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 def read_table(path: Path, text: Collection[str] | None = None) -> pd.DataFrame:
     """One of our own tables. The columns in `text`, or else all, are read exactly as written."""
     kinds = str if text is None else dict.fromkeys(text, str)
-    table = pd.read_csv(path, dtype=kinds, keep_default_na=False, float_precision="round_trip")
+    table = pd.read_csv(path, dtype=kinds, keep_default_na=False)
     for name in table.columns if text is None else text:
         if table[name].str.startswith("'").any():
             table[name] = table[name].map(unguard)

@@ -131,7 +131,7 @@ def export(
     return export(replace(request_from(options), device="cpu"), kind.value, out, link, most)
 
 
-@command(app, o.LOCATION | o.RUN)
+@command(app, o.LOCATION | o.CONFIG | o.RUN)
 def status(options: Options) -> Result:
     """Show what is done, what is stale, and the next command."""
     from protosemi_cli.stages.status import status

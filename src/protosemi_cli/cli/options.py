@@ -26,11 +26,15 @@ DEVICE = {"device": option(str | None, "NAME", "auto (CUDA if there is one), cpu
 FORCE = {"force": switch("--force", "Replace finished work.")}
 ORIGIN = {"origin": path("DIR", "Start from this run's earlier stages, which stay untouched.", "--from")}
 DECISIONS = {
-    "decisions": option(list[Path] | None, "FILE", "A reviewer's verdicts: the page's CSV or Label Studio's JSON. Repeatable.")
+    "decisions": option(
+        list[Path] | None, "FILE", "A reviewer's verdicts: the page's CSV or Label Studio's JSON. Repeatable."
+    )
 }
 CONFIG = {
     "config": path("FILE", "Settings in YAML, over the recipe."),
-    "assignments": option(list[str] | None, "KEY=VALUE", "Any setting, over the recipe and --config. Repeatable.", "--set"),
+    "assignments": option(
+        list[str] | None, "KEY=VALUE", "Any setting, over the recipe and --config. Repeatable.", "--set"
+    ),
 }
 
 # The options below are settings of the same name.
@@ -46,14 +50,20 @@ TEST = {
 TRUTH = {"truth": path("CSV", "True labels, for all rows or some. They only score the results.")}
 READING = {
     "id_column": option(str | None, "NAME", "The CSV column of paths or row numbers."),
-    "label_columns": option(list[str] | None, "NAME", "The CSV column of labels. Repeat it for votes.", "--label-column"),
+    "label_columns": option(
+        list[str] | None, "NAME", "The CSV column of labels. Repeat it for votes.", "--label-column"
+    ),
     "label_case": option(str | None, "RULE", "For labels such as Cat and cat: refuse (default), merge or keep."),
     "skip_unreadable": switch("--skip-unreadable", "List and leave out missing or broken images."),
 }
 EPOCHS = {"epochs": option(int | None, "N", "All epochs, warm-up included.")}
 WARMUP = EPOCHS | {
     "subset": option(str | None, "NAME", "CIFAR-N: aggre, rand1, rand2, rand3, worst, noisy100, clean or clean100."),
-    "recipe": option(str | None, "NAME", "paper (default for --subset), quick, fast, pretrained (default for --data) or finetune."),
+    "recipe": option(
+        str | None,
+        "NAME",
+        "paper (default for --subset), quick, fast, pretrained (default for --data) or finetune.",
+    ),
     "backbone": option(str | None, "NAME", "A timm model, or a weights file."),
     "architecture": option(str | None, "NAME", "The timm model that a weights file belongs to."),
     "image_size": option(int | None, "PX", "The side of the network's input."),

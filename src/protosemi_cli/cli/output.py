@@ -49,7 +49,10 @@ def _evaluated(result: Mapping[str, Any]) -> str:
 
 
 def _status(result: Mapping[str, Any]) -> str:
-    lines = [f"{stage:<12} {state:<10} {result['reasons'].get(stage, '')}".rstrip() for stage, state in result["stages"].items()]
+    lines = [
+        f"{stage:<12} {state:<10} {result['reasons'].get(stage, '')}".rstrip()
+        for stage, state in result["stages"].items()
+    ]
     return "\n".join([*lines, f"Next: {result['next']}" if result["next"] else "Everything is up to date."])
 
 

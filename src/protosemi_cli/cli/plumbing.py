@@ -37,7 +37,12 @@ def command(app: typer.Typer, shared: Mapping[str, Any], name: str | None = None
 
         own = list(inspect.signature(function).parameters.values())[1:]
         added = [
-            inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=False if kind.__origin__ is bool else None)
+            inspect.Parameter(
+                key,
+                inspect.Parameter.KEYWORD_ONLY,
+                annotation=kind,
+                default=False if kind.__origin__ is bool else None,
+            )
             for key, kind in shared.items()
         ]
         invoke.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
@@ -52,7 +57,8 @@ def request_from(options: Mapping[str, Any], default_run: str = "runs/default") 
     from protosemi_cli.stages.request import Request
 
     given = {key: value for key, value in options.items() if value is not None and value is not False and value != []}
-    fields = {key: given.pop(key) for key in ("run", "origin", "decisions", "device", "force") if key in given}
+    fields: dict[str, Any] = {"run": Path(default_run)}
+    fields |= {key: given.pop(key) for key in ("run", "origin", "decisions", "device", "force") if key in given}
     from_file = read_yaml(given.pop("config")) if "config" in given else {}
     assigned = {}
     for assignment in given.pop("assignments", ()):
@@ -61,7 +67,7 @@ def request_from(options: Mapping[str, Any], default_run: str = "runs/default") 
             raise ProtosemiError(f"--set takes KEY=VALUE, not {assignment!r}.")
         assigned[setting_name(key)] = parse_yaml(value, f"--set {key}")
     settings = from_file | absolute_paths(assigned | given, Path.cwd())
-    return Request(**({"run": Path(default_run)} | fields), settings=settings)
+    return Request(**fields, settings=settings)
 
 
 def _guarded(work: Callable[[], Result]) -> Result:
@@ -74,7 +80,9 @@ def _guarded(work: Callable[[], Result]) -> Result:
     except OSError as error:
         message, code = f"Error: {error.filename or 'A file'}: {error.strerror or error}.", 1
     except (MemoryError, RuntimeError) as error:
-        if not isinstance(error, MemoryError) and not any(sign in str(error) for sign in ("out of memory", "allocate memory")):
+        if not isinstance(error, MemoryError) and not any(
+            sign in str(error) for sign in ("out of memory", "allocate memory")
+        ):
             raise
         message, code = "Error: Out of memory. Try a smaller --image-size, --limit or --set batch_size=N.", 1
     from protosemi_cli.progress import printable
@@ -87,7 +95,11 @@ def _print_json(result: Result) -> None:
     from protosemi_cli import ranks
 
     def without_tables(values: Result) -> Result:
-        return {key: without_tables(value) if key == "report" and isinstance(value, dict) else value for key, value in values.items() if key != "tables"}
+        return {
+            key: without_tables(value) if key == "report" and isinstance(value, dict) else value
+            for key, value in values.items()
+            if key != "tables"
+        }
 
     if ranks.IS_LEADER:
         print(json.dumps(without_tables(result)))

@@ -77,7 +77,7 @@ SUBSETS = {
 
 
 class Cifar:
-    def __init__(self, subset: str, data_dir: str | None) -> None:
+    def __init__(self, subset: str, data_dir: str | Path | None) -> None:
         self.edition, self.label_key = SUBSETS[subset]
         self.folder = Path(data_dir) if data_dir else cache_folder() / "data"
         ensure([self.edition.images, self.edition.human_labels], self.folder)

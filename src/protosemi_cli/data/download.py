@@ -4,6 +4,7 @@ import tarfile
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -71,8 +72,12 @@ def _fetch(remote: Remote, folder: Path) -> str | None:
                 _check(remote, partial)
             return None
         except (requests.RequestException, ProtosemiError) as error:
-            problem = str(error) if isinstance(error, ProtosemiError) else type(error).__name__
+            problem = str(error) if isinstance(error, ProtosemiError) else _brief(error)
     return problem
+
+
+def _brief(error: Any) -> str:
+    return "no connection" if error.response is None else f"HTTP {error.response.status_code}"
 
 
 def _check(remote: Remote, path: Path) -> None:
@@ -82,6 +87,9 @@ def _check(remote: Remote, path: Path) -> None:
 
 def _unpack(remote: Remote, folder: Path) -> None:
     _check(remote, folder / remote.name)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch, tarfile.open(folder / remote.name) as archive:
+    with (
+        tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch,
+        tarfile.open(folder / remote.name) as archive,
+    ):
         archive.extractall(scratch, filter="data")
         remote.target(Path(scratch)).rename(remote.target(folder))

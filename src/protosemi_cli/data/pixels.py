@@ -92,7 +92,11 @@ def byte_images(data: Dataset, framing: images.Framing) -> np.ndarray:
         return data.inputs
     path = cache_folder() / "pixels" / f"{digest(data.fingerprints()['data'], asdict(framing))}.npy"
     if not path.is_file():
-        with replacing(path) as partial, partial.open("wb") as file, track("Decoding", len(data), "images") as advance:
+        with (
+            replacing(path) as partial,
+            partial.open("wb") as file,
+            track("Decoding", len(data), "images") as advance,
+        ):
             np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
             for image in squares(data, range(len(data)), framing):
                 file.write(image.tobytes())

@@ -19,11 +19,32 @@ from protosemi_cli.errors import ProtosemiError, listing
 MAX_BYTES = 4 * 2**30
 DELIMITERS = ",;\t"
 TITLE_ROWS = 20
-PATH_COLUMNS = ("filename", "path", "filepath", "imagepath", "imgpath", "file", "image", "img", "imagename", "fname")
+PATH_COLUMNS = (
+    "filename",
+    "path",
+    "filepath",
+    "imagepath",
+    "imgpath",
+    "file",
+    "image",
+    "img",
+    "imagename",
+    "fname",
+)
 ID_COLUMNS = ("id", "row", "index", "idx", "imageid", "sampleid", "itemid")
-LABEL_COLUMNS = ("label", "labels", "givenlabel", "noisylabel", "class", "classname", "category", "target", "y")
+LABEL_COLUMNS = (
+    "label",
+    "labels",
+    "givenlabel",
+    "noisylabel",
+    "class",
+    "classname",
+    "category",
+    "target",
+    "y",
+)
 TRUTH_COLUMNS = ("truelabel", "truth", "cleanlabel", "groundtruth")
-KNOWN_COLUMNS = {*PATH_COLUMNS, *ID_COLUMNS, *LABEL_COLUMNS, *TRUTH_COLUMNS, "decision"}
+KNOWN_COLUMNS = {*PATH_COLUMNS, *ID_COLUMNS, *LABEL_COLUMNS, *TRUTH_COLUMNS, "decision"} - {"y"}
 VOTE_COLUMN = re.compile(r"(vote|voter|label|annotator|annotation|rater|worker|labell?er)(\d+|[a-f])")
 
 
@@ -35,7 +56,7 @@ def plain(header: str) -> str:
 @dataclass(frozen=True)
 class Sheet:
     path: Path
-    cells: pd.DataFrame  # Text, indexed by line number, with the blank rows.
+    cells: pd.DataFrame  # Text, indexed by row number as a spreadsheet shows it, with the blank rows.
 
     def filled(self) -> pd.DataFrame:
         return self.cells[(self.cells != "").any(axis=1)]
@@ -73,7 +94,7 @@ def read_sheet(path: Path) -> Sheet:
     try:
         delimiter, header_index = _layout(text)
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
-        lines = {reader.line_num: row for row in islice(reader, header_index, None)}
+        lines = dict(islice(enumerate(reader, start=1), header_index, None))
     except csv.Error as error:
         raise ProtosemiError(f"{path} is not valid CSV: {error}. Check its quotes.") from None
     header = [unguard(tidy(cell)) for cell in lines.pop(min(lines))]
@@ -118,8 +139,8 @@ def _layout(text: str) -> tuple[str, int]:
         top = [[plain(cell) for cell in row if cell.strip()] for row in islice(rows, TITLE_ROWS)]
         for index, cells in enumerate(top):
             known = sum(cell in KNOWN_COLUMNS or bool(VOTE_COLUMN.fullmatch(cell)) for cell in set(cells))
-            # Below a row that is as wide and has several cells, `y` or `label` is a value and not a header.
-            if cells and not any(len(above) >= max(2, len(cells)) for above in top[:index]):
+            # Below a row that is as wide and has several cells, a lone `label` is a value and not a header.
+            if cells and (known > 1 or not any(len(above) >= max(2, len(cells)) for above in top[:index])):
                 candidates.append((known, len(cells) > 1, -index, len(cells), delimiter == ",", delimiter))
     if not candidates:
         raise csv.Error(f"no header in the first {TITLE_ROWS} rows")

@@ -56,7 +56,7 @@ def test_set(config: Config) -> Dataset | None:
 
 def open_data(
     path: Path,
-    labels: str | None,
+    labels: str | Path | None,
     config: Config,
     *,
     root: Path | None = None,

@@ -121,7 +121,11 @@ class PrototypeJudge:
 
 
 def embedding_judges(names: Sequence[str], embeddings: Tensor, active: Tensor, seed: int) -> list[Judge]:
-    kinds = {"ridge": RidgeJudge, "neighbours": NeighbourJudge, "prototypes": PrototypeJudge}
+    kinds: dict[str, Callable[..., Judge]] = {
+        "ridge": RidgeJudge,
+        "neighbours": NeighbourJudge,
+        "prototypes": PrototypeJudge,
+    }
     wanted = [kinds[name] for name in names if name in kinds]
     if not wanted:
         return []

@@ -36,7 +36,7 @@ def packed(partition: Partition) -> dict[str, Tensor]:
     return {
         "label": partition.label,
         "confident": partition.confident,
-        "belief_classes": beliefs.classes.short(),
+        "belief_classes": beliefs.classes.int(),
         "belief_probs": beliefs.probs,
     }
 

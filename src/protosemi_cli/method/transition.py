@@ -37,7 +37,9 @@ def anchors(best: Tensor, margin: Tensor, share: float) -> Tensor:
     return rank < counts[best] * share
 
 
-def estimate(best: Tensor, votes: Votes, class_count: int, voter_count: int, usual_rate: float | None = None) -> Transition:
+def estimate(
+    best: Tensor, votes: Votes, class_count: int, voter_count: int, usual_rate: float | None = None
+) -> Transition:
     """From votes on rows whose predicted class `best` [N] is taken to be true."""
     true = best[votes.row]
     wrong = (true != votes.label).float()

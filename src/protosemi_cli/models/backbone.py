@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from protosemi_cli.errors import ProtosemiError, listing
@@ -13,6 +14,7 @@ from protosemi_cli.models.base import Network, Normalise
 LARGEST_NATIVE_SIZE = 384
 SMALL_IMAGE_SIDE = 96
 SMALL_SIZE, USUAL_SIZE = 126, 224
+UNLOADED_SEED = 918_273_645
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +40,7 @@ def describe(architecture: str, weights: str | None, size: int | str, image_side
         hint = f" Similar names: {listing(similar, 6)}." if similar else ""
         raise ProtosemiError(f"The backbone {architecture!r} is neither a timm model nor a file.{hint}")
     try:
-        published = timm.get_pretrained_cfg(architecture)
+        published: Any = timm.get_pretrained_cfg(architecture)
     except RuntimeError as error:
         raise ProtosemiError(f"Unknown backbone {architecture!r}: {error}") from None
     if not isinstance(size, int):
@@ -63,20 +65,13 @@ class Backbone(nn.Module):
 
     def __init__(self, encoder: Encoder, source: str | None) -> None:
         """`source` is the timm name or weights file to load, or None where a checkpoint will follow."""
-        import timm
-
         super().__init__()
-        options: dict[str, Any] = {"img_size": encoder.size} if encoder.fixed_input_size else {}
+        self.model = _create(encoder, source)
         if source and encoder.weights:
-            # `custom_load` would read .npz with a loader of the model's own; this one allows only tensors.
-            options["pretrained_cfg_overlay"] = {"file": source, "custom_load": False}
-        logging.getLogger("timm").setLevel(logging.CRITICAL)  # Its failures are raised as well.
-        try:
-            self.model: Any = timm.create_model(encoder.architecture, bool(source), num_classes=0, **options)
-        except Exception as error:  # The hub client, safetensors and torch each have their own.
-            raise ProtosemiError(_load_failure(encoder, str(source), error)) from None
+            _require_loaded(self.model, _create(encoder, None), encoder, source)
         self.normalise = Normalise(encoder.mean, encoder.std)
-        self.dimensions: int = getattr(self.model, "head_hidden_size", self.model.num_features)
+        model: Any = self.model
+        self.dimensions: int = getattr(model, "head_hidden_size", None) or model.num_features
 
     def forward(self, images: Tensor) -> Tensor:
         return self.model(self.normalise(images))
@@ -96,8 +91,31 @@ class Classifier(Network):
         return self.head(self.backbone(images).float())
 
 
-def _load_failure(encoder: Encoder, source: str, error: Exception) -> str:
-    cause = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+def _create(encoder: Encoder, source: str | None) -> nn.Module:
+    import timm
+
+    options: dict[str, Any] = {"img_size": encoder.size} if encoder.fixed_input_size else {}
+    if source and encoder.weights:
+        # `custom_load` would read .npz with a loader of the model's own; this one allows only tensors.
+        options["pretrained_cfg_overlay"] = {"file": source, "custom_load": False}
+    logging.getLogger("timm").setLevel(logging.CRITICAL)  # Its failures are raised as well.
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(UNLOADED_SEED)
+            return timm.create_model(encoder.architecture, bool(source), num_classes=0, **options)
+    except Exception as error:  # The hub client, safetensors and torch each have their own.
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+        raise ProtosemiError(_load_failure(encoder, str(source), cause)) from None
+
+
+def _require_loaded(model: nn.Module, unloaded: nn.Module, encoder: Encoder, source: str) -> None:
+    """Without a classifier timm ignores missing keys, so another model's file would leave random weights."""
+    for (name, weight), initial in zip(model.named_parameters(), unloaded.parameters(), strict=True):
+        if name.endswith("weight") and weight.ndim > 1 and initial.std() > 0 and torch.equal(weight, initial):
+            raise ProtosemiError(_load_failure(encoder, source, f"it lacks {name}"))
+
+
+def _load_failure(encoder: Encoder, source: str, cause: str) -> str:
     if encoder.weights:
         return (
             f"Cannot load {Path(source).name} as tensors for {encoder.architecture} ({cause}). "

@@ -15,7 +15,10 @@ class Head(Network):
         super().__init__()
         self.register_buffer("centre", torch.zeros(dimensions))
         self.classifier = nn.Sequential(
-            nn.Dropout(dropout), nn.Linear(dimensions, width), nn.ReLU(inplace=True), nn.Linear(width, class_count)
+            nn.Dropout(dropout),
+            nn.Linear(dimensions, width),
+            nn.ReLU(inplace=True),
+            nn.Linear(width, class_count),
         )
 
     def adapt(self, sample: Tensor) -> None:

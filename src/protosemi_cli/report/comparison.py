@@ -67,7 +67,11 @@ def data_name(config: Config) -> str:
 def base_name(config: Config) -> str:
     """The recipe, and each setting that differs from it."""
     usual = Config(**recipe_settings(config.recipe), subset="clean").as_dict()
-    changes = [f"{key}={value}" for key, value in config.as_dict().items() if key not in UNNAMED_SETTINGS and value != usual[key]]
+    changes = [
+        f"{key}={value}"
+        for key, value in config.as_dict().items()
+        if key not in UNNAMED_SETTINGS and value != usual[key]
+    ]
     return " ".join([config.recipe, *changes])
 
 
@@ -87,7 +91,8 @@ class Comparison:
 
     def plots(self) -> dict[str, Figure]:
         plots = {}
-        bars, published = {}, {}
+        bars: dict[str, dict[str, list[float]]] = {}
+        published: dict[str, float] = {}
         for (data, base), runs in self.runs.dropna(subset="accuracy").groupby(["data", "base"], sort=False):
             if runs["variant"].nunique() > 1 and len(bars) < MOST_PANELS:
                 title = f"{data}: {base}"
@@ -121,21 +126,34 @@ class Comparison:
             + [cell(run, "wrong_before", percent), paper.NOISE_RATE.get(run["paper_subset"], "")]
             for _, run in self.runs.drop_duplicates("data").iterrows()
         ]
-        return Table("table2", "Table 2: the data", ["Data", "Train", "Test", "Classes", "Noise, %", "In the paper"], rows)
+        return Table(
+            "table2",
+            "Table 2: the data",
+            ["Data", "Train", "Test", "Classes", "Noise, %", "In the paper"],
+            rows,
+        )
 
     def _corrections(self) -> Table:
         """Means over the seeds."""
         columns = {}
         for data, of_data in self.runs.groupby("data", sort=False):
             for setting, runs in of_data[of_data["variant"] == VARIANTS[None]].groupby("setting", sort=False):
-                columns[f"{data}: {setting}"] = _mean([measures.corrections(self.entries[run].findings) for run in runs.index])
+                columns[f"{data}: {setting}"] = _mean(
+                    [measures.corrections(self.entries[run].findings) for run in runs.index]
+                )
             if data in self.published:
                 columns[f"{data}: in the paper"] = paper.corrections(self.published[data])
         table = correction_table(columns)
         return table if columns else Table(table.name, table.title, [], [])
 
     def _detection(self) -> Table:
-        columns = {"precision": "Precision", "recall": "Recall", "f1": "F1", "auroc": "AUROC", "wrong_after": "Wrong after"}
+        columns = {
+            "precision": "Precision",
+            "recall": "Recall",
+            "f1": "F1",
+            "auroc": "AUROC",
+            "wrong_after": "Wrong after",
+        }
         scored = self.runs.dropna(subset="scored") if "scored" in self.runs else self.runs.iloc[:0]
         rows = [
             [*names, *(_spread(runs[key]) for key in columns)]
@@ -147,7 +165,12 @@ class Comparison:
         groups = self.runs.dropna(subset="val_accuracy").groupby(["data", "setting"])["val_accuracy"]
         ranked = sorted(groups, key=lambda group: (group[0][0], -group[1].mean()))
         rows = [[*names, _spread(values)] for names, values in ranked]
-        return Table("sweep", "Settings by accuracy on the noisy hold-out, best first", ["Data", "Setting", "Accuracy, %"], rows)
+        return Table(
+            "sweep",
+            "Settings by accuracy on the noisy hold-out, best first",
+            ["Data", "Setting", "Accuracy, %"],
+            rows,
+        )
 
 
 def _spread(values: pd.Series) -> str:

@@ -28,7 +28,10 @@ def similarities(findings: Findings) -> Figure:
     figure, axes = _small_plot("Similarity to the nearest prototype", "Samples")
     table = findings.table
     edges = np.histogram_bin_edges([table["similarity"].min(), table["similarity"].max(), findings.alpha], 40)
-    for flagged, name, colour, hatch in ((False, "look right", BLUE, ""), (True, "look wrong", ORANGE, "////")):
+    for flagged, name, colour, hatch in (
+        (False, "look right", BLUE, ""),
+        (True, "look wrong", ORANGE, "////"),
+    ):
         heights = np.histogram(table["similarity"][table["is_label_issue"] == flagged], edges)[0]
         axes.stairs(heights, edges, label=name, color=colour, hatch=hatch, linewidth=1.5)
     for name, value, style in (("α", findings.alpha, "-"), ("β", findings.beta, "--")):
@@ -62,7 +65,9 @@ def ablation_bars(groups: Mapping[str, Mapping[str, Sequence[float]]], published
     for axes, (title, variants) in zip(figure.subplots(1, len(groups), squeeze=False)[0], groups.items(), strict=True):
         means = [100 * np.mean(values) for values in variants.values()]
         errors = [100 * np.std(values, ddof=1) if len(values) > 1 else np.nan for values in variants.values()]
-        bars = axes.bar(list(variants), means, yerr=errors, color="#cfe0f3", edgecolor=BLUE, hatch=HATCHES[: len(means)])
+        bars = axes.bar(
+            list(variants), means, yerr=errors, color="#cfe0f3", edgecolor=BLUE, hatch=HATCHES[: len(means)]
+        )
         axes.bar_label(bars, fmt="%.2f")
         shown = means + ([100 * published[title]] if title in published else [])
         if title in published:

@@ -24,7 +24,9 @@ def overview(findings: Findings) -> dict[str, Any]:
     labelled = table[table["given_label"] != ""]
     changed = labelled["corrected_label"] != labelled["given_label"]
     open_issues = labelled[labelled["is_label_issue"] & (labelled["decision"] == "")]
-    chance_right = np.where(changed & (labelled["decision"] == ""), labelled["suggested_score"], labelled["label_score"])
+    chance_right = np.where(
+        changed & (labelled["decision"] == ""), labelled["suggested_score"], labelled["label_score"]
+    )
     return {
         "samples": len(table),
         "unlabelled": len(table) - len(labelled),
@@ -33,7 +35,9 @@ def overview(findings: Findings) -> dict[str, Any]:
         "reviewed": int((table["decision"] != "").sum()),
         "to_review": len(open_issues),
         "very_likely_wrong": int((open_issues["label_score"] < 0.05).sum()),
-        "noise_types": {kind: int((labelled["noise_type"] == kind).sum()) for kind in ("factual", "ambiguous", "unresolved")},
+        "noise_types": {
+            kind: int((labelled["noise_type"] == kind).sum()) for kind in ("factual", "ambiguous", "unresolved")
+        },
         "estimated_noise_rate": float(1 - labelled["label_score"].mean()),
         "estimated_wrong_after": float(np.where(labelled["decision"] == "", 1 - chance_right, 0).mean()),
     }
@@ -99,8 +103,16 @@ def auroc(score: np.ndarray, positive: np.ndarray) -> float | None:
 def class_changes(findings: Findings) -> pd.DataFrame:
     given, corrected = findings.table["given_label"], findings.table["corrected_label"]
     same = given == corrected
-    columns = {"given": given, "kept": given[same], "lost": given[~same], "gained": corrected[~same], "after": corrected}
-    counts = {name: rows.value_counts().reindex(sorted(findings.classes), fill_value=0) for name, rows in columns.items()}
+    columns = {
+        "given": given,
+        "kept": given[same],
+        "lost": given[~same],
+        "gained": corrected[~same],
+        "after": corrected,
+    }
+    counts = {
+        name: rows.value_counts().reindex(sorted(findings.classes), fill_value=0) for name, rows in columns.items()
+    }
     return pd.DataFrame(counts).rename_axis("class").reset_index()
 
 
@@ -131,10 +143,20 @@ def audit(findings: Findings) -> dict[str, Any] | None:
     overruled = (findings.table["corrected_label"] != findings.unreviewed["corrected_label"]).to_numpy()
     rate = overruled[rows].mean()
     # Wilson's interval.
-    centre, spread = rate + Z_95**2 / (2 * count), Z_95 * np.sqrt(rate * (1 - rate) / count + Z_95**2 / (4 * count**2))
+    centre, spread = (
+        rate + Z_95**2 / (2 * count),
+        Z_95 * np.sqrt(rate * (1 - rate) / count + Z_95**2 / (4 * count**2)),
+    )
     low, high = ((centre + side * spread) / (1 + Z_95**2 / count) for side in (-1, 1))
-    left = [max(0, round(share * in_population.sum() - (overruled & in_population).sum())) for share in (rate, low, high)]
-    return {"audited": count, "wrong": int(overruled[rows].sum()), "errors_left": left[0], "interval": left[1:]}
+    left = [
+        max(0, round(share * in_population.sum() - (overruled & in_population).sum())) for share in (rate, low, high)
+    ]
+    return {
+        "audited": count,
+        "wrong": int(overruled[rows].sum()),
+        "errors_left": left[0],
+        "interval": left[1:],
+    }
 
 
 def _rightness(changed: np.ndarray, label: np.ndarray, truth: np.ndarray) -> dict[str, Any]:

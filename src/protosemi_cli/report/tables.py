@@ -26,7 +26,10 @@ class Table:
     rows: Sequence[Sequence[str]]
 
     def write(self, folder: Path) -> list[str]:
-        write_table(folder / f"{self.name}.csv", pd.DataFrame(list(self.rows), columns=list(self.columns), dtype=object))
+        write_table(
+            folder / f"{self.name}.csv",
+            pd.DataFrame(list(self.rows), columns=list(self.columns), dtype=object),
+        )
         write_text(folder / f"{self.name}.md", self.markdown())
         write_text(folder / f"{self.name}.tex", self.latex())
         return [f"{self.name}.{suffix}" for suffix in ("csv", "md", "tex")]
@@ -35,14 +38,26 @@ class Table:
         def escape(text: str) -> str:
             return re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", " ".join(text.split()))
 
-        lines = [map(escape, self.columns), ["---"] * len(self.columns), *(map(escape, row) for row in self.rows)]
+        lines = [
+            map(escape, self.columns),
+            ["---"] * len(self.columns),
+            *(map(escape, row) for row in self.rows),
+        ]
         return f"{escape(self.title)}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
     def latex(self) -> str:
         escapes = str.maketrans(LATEX)
-        header, *body = (" & ".join(cell.translate(escapes) for cell in row) + r" \\" for row in (self.columns, *self.rows))
+        header, *body = (
+            " & ".join(cell.translate(escapes) for cell in row) + r" \\" for row in (self.columns, *self.rows)
+        )
         lines = [r"\begin{table}", rf"\caption{{{self.title.translate(escapes)}}}"]
-        lines += [rf"\begin{{tabular}}{{l{'r' * (len(self.columns) - 1)}}}", r"\hline", header, r"\hline", *body]
+        lines += [
+            rf"\begin{{tabular}}{{l{'r' * (len(self.columns) - 1)}}}",
+            r"\hline",
+            header,
+            r"\hline",
+            *body,
+        ]
         return "\n".join([*lines, r"\hline", r"\end{tabular}", r"\end{table}", ""])
 
 
@@ -72,7 +87,11 @@ def correction_table(columns: Mapping[str, Mapping[str, Any]]) -> Table:
 
 def circles_table(alternatives: Sequence[Mapping[str, Any]]) -> Table:
     rows = [
-        [f"{row['alpha']:.2f}", f"{row['beta']:.2f}", *(count(row[key]) for key in ("samples", "corrections", "right"))]
+        [
+            f"{row['alpha']:.2f}",
+            f"{row['beta']:.2f}",
+            *(count(row[key]) for key in ("samples", "corrections", "right")),
+        ]
         + [percent(row["accuracy"])]
         for row in alternatives
     ]
@@ -93,8 +112,14 @@ def summary_table(result: Mapping[str, Any]) -> Table:
         ("Wrong labels before, % (estimate)", "" if measured else percent(result["estimated_noise_rate"])),
         ("Wrong labels before, %", percent(measured.get("wrong_before"))),
         ("Wrong labels after, %", percent(measured.get("wrong_after"))),
-        *((f"Detection {name}, %", percent(measured.get(name.lower()))) for name in ("precision", "recall", "F1", "AUROC")),
-        ("Errors left, by the audit (95% interval)", "{} ({} to {})".format(audit["errors_left"], *audit["interval"]) if audit else ""),
+        *(
+            (f"Detection {name}, %", percent(measured.get(name.lower())))
+            for name in ("precision", "recall", "F1", "AUROC")
+        ),
+        (
+            "Errors left, by the audit (95% interval)",
+            "{} ({} to {})".format(audit["errors_left"], *audit["interval"]) if audit else "",
+        ),
         ("Test accuracy, last epoch, %", percent(found.get("accuracy"))),
         ("Test accuracy, best test epoch, %", percent(found.get("best_accuracy"))),
         ("Accuracy on the noisy hold-out, %", percent(found.get("val_accuracy"))),

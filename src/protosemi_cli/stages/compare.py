@@ -30,13 +30,26 @@ def compare(paths: Sequence[Path], out: Path) -> dict[str, Any]:
         except ProtosemiError as error:
             unfinished[str(path)] = str(error)
     if not entries:
-        raise StateError(f"None of these runs is finished: {listing(f'{run}: {why}' for run, why in unfinished.items())}.")
+        raise StateError(
+            f"None of these runs is finished: {listing(f'{run}: {why}' for run, why in unfinished.items())}."
+        )
 
     comparison = Comparison(entries)
     tables = comparison.tables()
     if unfinished:
-        tables.append(Table("unfinished", "Unfinished runs, left out", ["Run", "Why"], [list(item) for item in unfinished.items()]))
-    pictures = {f"{name}.{kind}": figures.render(plot, kind) for name, plot in comparison.plots().items() for kind in ("pdf", "png")}
+        tables.append(
+            Table(
+                "unfinished",
+                "Unfinished runs, left out",
+                ["Run", "Why"],
+                [list(item) for item in unfinished.items()],
+            )
+        )
+    pictures = {
+        f"{name}.{kind}": figures.render(plot, kind)
+        for name, plot in comparison.plots().items()
+        for kind in ("pdf", "png")
+    }
 
     # A table of an earlier comparison must not pass for one of this.
     for name in json.loads((out / MARKER).read_bytes()) if (out / MARKER).is_file() else []:

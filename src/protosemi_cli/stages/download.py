@@ -15,7 +15,7 @@ def download(subsets: Sequence[str], data_dir: Path | None, backbone: str | None
         raise ProtosemiError(f"subset cannot be {unknown[0]!r}. Valid: {', '.join(SUBSETS)}.")
     result: dict[str, Any] = {}
     for subset in subsets:
-        source = Cifar(subset, data_dir and str(data_dir))
+        source = Cifar(subset, data_dir)
         source.training_set()  # Checks the row order.
         result["data_dir"] = str(source.folder)
     if backbone:

@@ -87,7 +87,10 @@ class Epochs:
 
     def summary(self) -> dict[str, Any]:
         last = self.history[-1]
-        return {"epochs": last["epoch"], **{key: last.get(key) for key in ("loss", "test_accuracy", "val_accuracy")}}
+        return {
+            "epochs": last["epoch"],
+            **{key: last.get(key) for key in ("loss", "test_accuracy", "val_accuracy")},
+        }
 
     def _accuracies(self) -> dict[str, Any]:
         """Logged only: nothing is chosen by them."""
@@ -108,7 +111,9 @@ class Epochs:
         epoch_seconds = (time.monotonic() - started) / STEPS_BEFORE_FORECAST * self.trainer.steps
         done = len(self.history)
         later_cost = MIXMATCH_COST if self.stage == "warmup" and config.views > 1 else 1
-        seconds = epoch_seconds * (max(0, config.warmup_epochs - done) + (config.epochs - max(done, config.warmup_epochs)) * later_cost)
+        seconds = epoch_seconds * (
+            max(0, config.warmup_epochs - done) + (config.epochs - max(done, config.warmup_epochs)) * later_cost
+        )
         if seconds > LONG_SECONDS and self.trainer.runtime.device.type == "cpu":
             note(
                 f"On this CPU, all {config.epochs} epochs will take about {duration(seconds)}. "

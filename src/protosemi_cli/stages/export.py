@@ -26,7 +26,9 @@ from protosemi_cli.stages.request import Request, trained_job
 
 TASK_PICTURE_SIDE = 384
 # What Windows forbids in a name, and a leading dot, which would hide the folder or leave it.
-UNSAFE_IN_NAME = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.|[. ]$|^.(?i:(?<=c)on|(?<=p)rn|(?<=a)ux|(?<=n)ul|(?<=c)om\d|(?<=l)pt\d)$')
+UNSAFE_IN_NAME = re.compile(
+    r'[<>:"/\\|?*\x00-\x1f]|^\.|[. ]$|^.(?i:(?<=c)on|(?<=p)rn|(?<=a)ux|(?<=n)ul|(?<=c)om\d|(?<=l)pt\d)$'
+)
 
 
 def export(request: Request, kind: str, out: Path, link: bool = False, most: int | None = None) -> dict[str, Any]:
@@ -39,7 +41,10 @@ def export(request: Request, kind: str, out: Path, link: bool = False, most: int
             from protosemi_cli.stages.export_model import write_model
 
             return {"out": str(out)} | write_model(job, folder, onnx=kind == "onnx")
-        return {"out": str(out), "samples": _folders(job, folder, link) if kind == "folders" else _tasks(job, folder, most)}
+        return {
+            "out": str(out),
+            "samples": _folders(job, folder, link) if kind == "folders" else _tasks(job, folder, most),
+        }
 
 
 @contextmanager
@@ -102,7 +107,9 @@ def _escaped(text: str) -> str:
 
 def _tasks(job: Job, folder: Path, most: int | None) -> int:
     data, table = job.data, job.findings().table
-    suspects = table[table["is_label_issue"] & (table["decision"] == "")].sort_values("label_score", kind="stable")[:most]
+    suspects = table[table["is_label_issue"] & (table["decision"] == "")].sort_values("label_score", kind="stable")[
+        :most
+    ]
     rows = suspects.index.tolist()
     pictures = [None] * len(rows) if data.is_embedded else thumbnails(data, rows, TASK_PICTURE_SIDE)
     tasks = [

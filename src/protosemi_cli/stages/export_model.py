@@ -56,7 +56,11 @@ def write_model(job: Job, folder: Path, onnx: bool) -> dict[str, Any]:
     if not onnx:
         return {}
     generator = torch.Generator().manual_seed(0)
-    probe = 255 * torch.rand(5, *shape, generator=generator) if takes_images else torch.randn(5, *shape, generator=generator)
+    probe = (
+        255 * torch.rand(5, *shape, generator=generator)
+        if takes_images
+        else torch.randn(5, *shape, generator=generator)
+    )
     return {"onnx_difference": _write_onnx(Probabilities(model, config.test_flip).eval(), probe, folder / "model.onnx")}
 
 

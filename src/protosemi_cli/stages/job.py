@@ -77,7 +77,10 @@ class Job:
             return read_table(self.run.file("warmup", layout.SAMPLES))
         samples = pd.DataFrame({"id": self.source.ids, "given_label": self.source.given()}, dtype=object)
         verdict = self.decisions(samples).set_index("id").reindex(samples["id"], fill_value="")
-        samples["decision"], samples["decided_label"] = verdict["decision"].to_numpy(), verdict["label"].to_numpy()
+        samples["decision"], samples["decided_label"] = (
+            verdict["decision"].to_numpy(),
+            verdict["label"].to_numpy(),
+        )
         samples["role"] = np.where(samples["decision"] == "drop", "dropped", "train")
         candidates = np.flatnonzero((samples["given_label"] != "") & (samples["decision"] == ""))
         draws = np.random.default_rng(seed_for(0, 0, "hold out"))  # The same rows for every seed of a sweep.
@@ -116,11 +119,10 @@ class Job:
     @cached_property
     def truth(self) -> np.ndarray:
         """[N] names, blank where unknown. Only `report` and its like may look at it."""
-        if self.config.truth and not (self.is_warming_up or Path(self.config.truth).exists()):
-            if self.config.truth == self.run.settings().get("truth"):
-                note(f"The true labels in {self.config.truth} are gone, so nothing is scored against them.")
-                return np.full(len(self.samples), "", dtype=object)
-        if self.config.truth:
+        path = self.config.truth
+        if path and path == self.run.settings().get("truth") and not Path(path).exists():
+            note(f"The true labels in {path} are gone, so nothing is scored against them.")
+        elif path:
             return verdicts.read_truth(self.config, self.samples["id"].tolist(), self.classes)
         return self.samples["true_label"].to_numpy(dtype=object)
 

@@ -52,7 +52,13 @@ def opened(request: Request, first_stage: str) -> Iterator[Job]:
     with run.locked() if ranks.IS_LEADER else nullcontext():
         ranks.wait_for_all()
         config = settings_for(request, first_stage == "warmup")  # Again, now that no one else can write.
-        yield Job(run=run, config=config, device=request.device, force=request.force, decision_files=request.decisions)
+        yield Job(
+            run=run,
+            config=config,
+            device=request.device,
+            force=request.force,
+            decision_files=request.decisions,
+        )
 
 
 def save_settings(job: Job) -> None:
@@ -86,18 +92,20 @@ def _bring_up_to_date(job: Job, stage: str) -> None:
     settings = job.config.of_stage(stage)
     key = files.digest(settings, inputs)
     changes = run.changes(stage, job.config, inputs) if record else []
-    is_current = record and not (changes or job.force or stage == "report") and (stage in EXPENSIVE or run.is_intact(stage))
+    is_current = (
+        record and not (changes or job.force or stage == "report") and (stage in EXPENSIVE or run.is_intact(stage))
+    )
     checkpoint = run.path / stage / layout.CHECKPOINT
     resumes = not record and checkpoint.is_file() and _checkpoint_key(job, stage) == key
     if not (is_current or resumes or job.force):
         _refuse_to_replace(job, stage, changes or ["its settings or data differ"])
     if not is_current and stage in EXPENSIVE:
-        _check_inputs(job)
+        _check_inputs(job, stage)
     if job.config.truth != run.settings().get("truth"):
         _ = job.truth  # A bad file must not become part of the run.
 
     with ranks.turn_to_write() as mine:
-        if mine and not is_current:
+        if mine and not is_current and stage in EXPENSIVE:
             run.reopen(stage)
             if not resumes:
                 checkpoint.unlink(missing_ok=True)
@@ -128,13 +136,17 @@ def _outside_inputs(job: Job, stage: str) -> dict[str, str]:
     return {"test set": job.test_fingerprint} if stage == "eval" else {}
 
 
-def _check_inputs(job: Job) -> None:
+def _check_inputs(job: Job, stage: str) -> None:
     """Reads whatever could be bad, before earlier work is discarded."""
     _ = job.truth, job.test_set
     bench = job.bench
     if not bench.labels.teachers.any():
         raise ProtosemiError("No labelled sample is left to train on, after the hold-out and the decisions.")
     _ = bench.inputs, bench.test(shared=True)
+    if stage == "train":
+        _ = job.run.file("warmup", layout.CHECKPOINT), job.run.file("repartition", layout.PARTITION_TENSORS)
+    elif job.config.network == "finetune":
+        bench.network(pretrained=True)
 
 
 def _refuse_to_replace(job: Job, stage: str, changes: list[str]) -> None:
@@ -187,4 +199,7 @@ def _adopt(job: Job, origin: RunFolder, stages: Sequence[str]) -> Sequence[str]:
             if (origin.path / layout.DECISIONS).is_file() and not (job.run.path / layout.DECISIONS).exists():
                 files.write_bytes(job.run.path / layout.DECISIONS, (origin.path / layout.DECISIONS).read_bytes())
     # The cheap stages in between are made here if the origin lacks them under these settings.
-    return [*(stage for stage in earlier if stage not in shared and stage in ("split", "repartition")), *stages]
+    return [
+        *(stage for stage in earlier if stage not in shared and stage in ("split", "repartition")),
+        *stages,
+    ]

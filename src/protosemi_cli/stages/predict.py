@@ -32,7 +32,7 @@ def predict(request: Request, path: Path, labels_file: Path | None, out: Path | 
     if out is None:
         out, job.force = job.run.path / "predict" / f"{path.resolve().stem}.csv", True
     check_destination(job, out, is_folder=False, others=(path, labels_file))
-    data = sources.open_data(path, labels_file and str(labels_file), job.config, need_labels=False, own_columns=False)
+    data = sources.open_data(path, labels_file, job.config, need_labels=False, own_columns=False)
     table, unseen = prediction_table(job, data)
     write_table(out, table)
     issues = int(table["is_label_issue"].sum()) if "is_label_issue" in table else None

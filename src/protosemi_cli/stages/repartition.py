@@ -10,7 +10,15 @@ from protosemi_cli.artifacts.files import read_tensors, write_tensors
 from protosemi_cli.artifacts.tables import write_table
 from protosemi_cli.config import Config
 from protosemi_cli.method.prototypes import Nearest
-from protosemi_cli.method.repartition import RING, SMALL, ZONES, Circles, choose_circles, repartition, ring_draws
+from protosemi_cli.method.repartition import (
+    RING,
+    SMALL,
+    ZONES,
+    Circles,
+    choose_circles,
+    repartition,
+    ring_draws,
+)
 from protosemi_cli.method.split import Partition, packed, unpacked
 from protosemi_cli.progress import note
 from protosemi_cli.stages.job import Job, Outcome
@@ -40,7 +48,9 @@ def perform(job: Job, key: str) -> Outcome:
         note(f"No sample moved: the highest similarity is {highest:.2f}. Try --alpha auto --beta auto.")
     result = {"unconfident": int(unconfident.sum()), "small_circle": small, "ring": ring}
     result |= {"corrections": int(changed.sum()), "confident": int(after.confident.sum())}
-    return Outcome([layout.PARTITION, layout.PARTITION_TENSORS], {"alpha": circles.alpha, "beta": circles.beta, **result})
+    return Outcome(
+        [layout.PARTITION, layout.PARTITION_TENSORS], {"alpha": circles.alpha, "beta": circles.beta, **result}
+    )
 
 
 def apply_circles(

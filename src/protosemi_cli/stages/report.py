@@ -1,6 +1,7 @@
 """Stage 6: the labels table, the correction tables and the page."""
 
 from dataclasses import asdict
+from typing import Any
 
 import pandas as pd
 
@@ -25,7 +26,7 @@ def perform(job: Job, key: str) -> Outcome:
         note("The finished train is stale, so this report rests on the partition alone.")
     if findings.protected:
         note(f"Every sample of class {listing(findings.protected)} looks wrong. Such a class keeps its given labels.")
-    result = measures.overview(findings) | {
+    result: dict[str, Any] = measures.overview(findings) | {
         "is_trained": findings.is_trained,
         "corrections": measures.corrections(findings),
         "other_circles": measures.other_circles(findings),
@@ -36,7 +37,11 @@ def perform(job: Job, key: str) -> Outcome:
     columns = {"This run": result["corrections"]}
     if is_papers_data(config):
         columns["In the paper"] = paper.corrections(str(config.subset))
-    shown = [tables.summary_table(result), tables.circles_table(result["other_circles"]), tables.correction_table(columns)]
+    shown = [
+        tables.summary_table(result),
+        tables.circles_table(result["other_circles"]),
+        tables.correction_table(columns),
+    ]
 
     write_table(folder / LABELS, labels.for_users(findings.table, data.extras if data else pd.DataFrame()))
     write_table(folder / CLASSES, measures.class_changes(findings))
@@ -44,7 +49,15 @@ def perform(job: Job, key: str) -> Outcome:
     history = read_header(run.file("train" if findings.is_trained else "warmup", layout.CHECKPOINT))["history"]
     trained_on = run.finished("warmup").inputs
     storage_key = f"protosemi {digest(trained_on['data'], trained_on['labels'])}"
-    page = render_page(findings, result, shown, pd.DataFrame(history), data, run=run.path.resolve().name, storage_key=storage_key)
+    page = render_page(
+        findings,
+        result,
+        shown,
+        pd.DataFrame(history),
+        data,
+        run=run.path.resolve().name,
+        storage_key=storage_key,
+    )
     write_text(folder / PAGE, page)
     note(f"Wrote {folder / LABELS} and {folder / PAGE}")
     return Outcome([LABELS, CLASSES, PAGE, *written], result | {"tables": [asdict(table) for table in shown]})

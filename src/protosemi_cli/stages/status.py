@@ -16,7 +16,11 @@ def status(request: Request) -> dict[str, Any]:
     run = RunFolder(request.run)
     states: dict[str, State] = dict.fromkeys(STAGES, "missing")
     if not run.settings():
-        return {"stages": states, "reasons": {}, "next": f"protosemi run --data PATH --run {shlex.quote(str(run.path))}"}
+        return {
+            "stages": states,
+            "reasons": {},
+            "next": f"protosemi run --data PATH --run {shlex.quote(str(run.path))}",
+        }
     job = Job(run=run, config=resolve(run.settings(), request.settings))
     outside: dict[str, Mapping[str, str]] = {}
     reasons = {}
@@ -28,7 +32,9 @@ def status(request: Request) -> dict[str, Any]:
     states = run.states(job.config, outside)
     for stage, state in states.items():
         if state == "stale":
-            reasons[stage] = ", ".join(run.changes(stage, job.config, outside.get(stage, {}))) or "an earlier stage is stale"
+            reasons[stage] = (
+                ", ".join(run.changes(stage, job.config, outside.get(stage, {}))) or "an earlier stage is stale"
+            )
     return {"stages": states, "reasons": reasons, "next": next_command(run, states)}
 
 

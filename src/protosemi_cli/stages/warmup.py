@@ -19,7 +19,9 @@ SAMPLE_VALUES = 10_000_000
 def perform(job: Job, key: str) -> Outcome:
     config, bench, samples = job.config, job.bench, job.samples
     result = {"samples": len(samples), "unlabelled": int((samples["given_label"] == "").sum())}
-    note(f"{len(samples):,} samples in {len(job.classes):,} classes, recipe {config.recipe}, on {bench.runtime.device}.")
+    note(
+        f"{len(samples):,} samples in {len(job.classes):,} classes, recipe {config.recipe}, on {bench.runtime.device}."
+    )
     if config.noise:
         labelled = samples[samples["given_label"] != ""]
         result["injected_noise"] = rate = (labelled["given_label"] != labelled["true_label"]).mean()

@@ -56,10 +56,14 @@ class Workbench:
         trained_on_embeddings = self.job.config.network == "head" and not self.encoder
         if data.is_embedded != trained_on_embeddings:
             kinds = ("images", "embeddings")
-            raise ProtosemiError(f"{what} holds {kinds[data.is_embedded]}, but the run needs {kinds[not data.is_embedded]}.")
+            raise ProtosemiError(
+                f"{what} holds {kinds[data.is_embedded]}, but the run needs {kinds[not data.is_embedded]}."
+            )
         array = encoding.encode(data, self.job.config, self.encoder, self.runtime, shared)
         if array.shape[1] != self.blueprint.size:
-            raise ProtosemiError(f"{what} has {array.shape[1]} dimensions, and the training data {self.blueprint.size}.")
+            raise ProtosemiError(
+                f"{what} has {array.shape[1]} dimensions, and the training data {self.blueprint.size}."
+            )
         return self.runtime.hold(array)
 
     def test(self, shared: bool) -> tuple[Tensor, Tensor] | None:

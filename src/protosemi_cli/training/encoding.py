@@ -30,7 +30,9 @@ def choose_encoder(config: Config, data: Dataset) -> Encoder | None:
     if data.is_embedded or config.network not in ("head", "finetune"):
         return None
     weights = Path(config.backbone)
-    architecture, content = (config.architecture, file_digest(weights)) if weights.is_file() else (config.backbone, None)
+    architecture, content = (
+        (config.architecture, file_digest(weights)) if weights.is_file() else (config.backbone, None)
+    )
     return describe(architecture, content, config.image_size, pixels.median_side(data))
 
 

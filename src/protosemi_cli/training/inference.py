@@ -61,7 +61,9 @@ def embed(model: Network, inputs: Tensor, runtime: Runtime, shared: bool = True)
     return _over_rows(work, inputs, runtime, shared)[0]
 
 
-def _over_rows(work: Callable[[Tensor], Iterator[Tensor]], inputs: Tensor, runtime: Runtime, shared: bool) -> list[Tensor]:
+def _over_rows(
+    work: Callable[[Tensor], Iterator[Tensor]], inputs: Tensor, runtime: Runtime, shared: bool
+) -> list[Tensor]:
     """Each rank fills its own batches of the results, and a sum joins them."""
     parts = batches(inputs, runtime)
     results = [part.new_zeros(len(inputs), part.shape[1]) for part in work(runtime.fetch(inputs, slice(1)))]

@@ -1,6 +1,7 @@
 """The one training loop. Warm-up, MixMatch and the baseline differ only in their lesson."""
 
 import copy
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -40,7 +41,9 @@ class Trainer:
             self.objective = torch.compile(self.objective, **options)
             self.guess = torch.compile(self.guess, **options)
         if ranks.COUNT > 1:
-            self.objective = torch.nn.parallel.DistributedDataParallel(self.objective, broadcast_buffers=False)
+            # Buffers are averaged once an epoch instead. The option's newer name is not in torch 2.11.
+            with warnings.catch_warnings(action="ignore", category=FutureWarning):
+                self.objective = torch.nn.parallel.DistributedDataParallel(self.objective, broadcast_buffers=False)
 
     def train_epoch(self, epoch: int, lesson: Lesson, advance: Callable[[int], None]) -> float:
         """Returns the mean loss, which is the one value that an epoch reads back."""

@@ -1,0 +1,94 @@
+"""Labelled embeddings to compare on: five full sets, and smaller shapes of data cut from them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import load_digits
+
+
+@dataclass(frozen=True)
+class Case:
+    train: np.ndarray
+    given: np.ndarray
+    truth: np.ndarray
+    test: np.ndarray
+    test_truth: np.ndarray
+
+    def rows(self, rows: np.ndarray) -> "Case":
+        """The test set keeps the classes that are left."""
+        tested = np.isin(self.test_truth, self.given[rows]) & np.isin(self.test_truth, self.truth[rows])
+        return Case(self.train[rows], self.given[rows], self.truth[rows], self.test[tested], self.test_truth[tested])
+
+    def sample(self, count: int, random: np.random.Generator) -> "Case":
+        return self.rows(random.permutation(len(self.given))[:count])
+
+    def among(self, *classes: str) -> "Case":
+        return self.rows(np.flatnonzero(np.isin(self.given, classes) & np.isin(self.truth, classes)))
+
+    def thinned(self, shares: dict[str, float], random: np.random.Generator) -> "Case":
+        return self.rows(np.flatnonzero(random.random(len(self.truth)) < pd.Series(self.truth).map(shares)))
+
+    def mapped(self, features: Callable[[np.ndarray], np.ndarray]) -> "Case":
+        return replace(self, train=features(self.train), test=features(self.test))
+
+
+def full(folder: Path, labels: str, edition: str = "cifar10") -> Case:
+    given, truth, test = (
+        pd.read_csv(folder / edition / f"{name}.csv")["label"].to_numpy(object) for name in (labels, "truth", "test")
+    )
+    return Case(np.load(folder / edition / "train.npy"), given, truth, np.load(folder / edition / "test.npy"), test)
+
+
+def long_tail(case: Case, random: np.random.Generator) -> Case:
+    classes = random.permutation(np.unique(case.truth))
+    return case.thinned(dict(zip(classes, np.geomspace(0.5, 0.01, len(classes)), strict=True)), random)
+
+
+def lightened(case: Case, random: np.random.Generator) -> Case:
+    return replace(case, given=np.where(random.random(len(case.given)) < 0.12, case.given, case.truth))
+
+
+def projected(case: Case, random: np.random.Generator) -> Case:
+    projection = random.standard_normal((case.train.shape[1], 24), dtype=np.float32)
+    return case.mapped(lambda features: features @ projection)
+
+
+def digits(rate: float, to_next: bool, random: np.random.Generator) -> Case:
+    pixels, truth = load_digits(return_X_y=True)
+    wrong = (truth + (1 if to_next else random.integers(1, 10, len(truth)))) % 10
+    given = np.where(random.random(len(truth)) < rate, wrong, truth).astype(str).astype(object)
+    train, test = np.split(random.permutation(len(truth)), [1300])
+    truth, pixels = truth.astype(str).astype(object), pixels.astype(np.float32)
+    return Case(pixels[train], given[train], truth[train], pixels[test], truth[test])
+
+
+Maker = Callable[[Path, np.random.Generator], Case]
+FULL: dict[str, Maker] = {
+    "aggre": lambda folder, _: full(folder, "aggre"),
+    "rand1": lambda folder, _: full(folder, "rand1"),
+    "worst": lambda folder, _: full(folder, "worst"),
+    "cifar100": lambda folder, _: full(folder, "shuffled", "cifar100"),
+    "clean": lambda folder, _: full(folder, "truth"),
+}
+CUT: dict[str, Maker] = {
+    "300 rows, worst": lambda folder, random: full(folder, "worst").sample(300, random),
+    "300 rows, aggre": lambda folder, random: full(folder, "aggre").sample(300, random),
+    "300 rows, clean": lambda folder, random: full(folder, "truth").sample(300, random),
+    "3,000 rows, rand2": lambda folder, random: full(folder, "rand2").sample(3000, random),
+    "cat or dog, worst": lambda folder, random: full(folder, "worst").among("cat", "dog").sample(2000, random),
+    "car or truck, rand1": lambda folder, random: (
+        full(folder, "rand1").among("automobile", "truck").sample(2000, random)
+    ),
+    "95:5, rand1": lambda folder, random: (
+        full(folder, "rand1").among("cat", "dog").thinned({"cat": 0.6, "dog": 0.03}, random)
+    ),
+    "long tail, rand1": lambda folder, random: long_tail(full(folder, "rand1"), random),
+    "light noise": lambda folder, random: lightened(full(folder, "rand1").sample(5000, random), random),
+    "100 classes, 3,000 rows": lambda folder, random: full(folder, "shuffled", "cifar100").sample(3000, random),
+    "24 dimensions, worst": lambda folder, random: projected(full(folder, "worst").sample(3000, random), random),
+    "digit pixels, 30% symmetric": lambda _, random: digits(0.3, False, random),
+    "digit pixels, 30% to the next": lambda _, random: digits(0.3, True, random),
+}

@@ -1,0 +1,37 @@
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import TINY_PAPER, cifar, cli, labels_of, result_of
+from steps import lesson, trainer
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+def test_the_compiled_step_matches_eager_without_a_sync_or_a_recompile():
+    compiled, eager = (trainer("cuda", compiles, rate=1e-5) for compiles in (True, False))
+    for epoch, unlabelled in ((20, 8), (21, 40)):
+        losses = [[float(loss) for loss in loop.losses(epoch, lesson(unlabelled, "cuda"))] for loop in (compiled, eager)]
+        assert losses[0] == pytest.approx(losses[1], rel=0.05)
+    steps = compiled.losses(22, lesson(20, "cuda"))
+    with torch.compiler.set_stance("fail_on_recompile"):
+        next(steps)
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            assert len(list(steps)) == 3
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+
+
+@pytest.mark.parametrize("recipe", ["paper", "fast"])
+def test_a_run_moves_from_cuda_to_the_cpu(recipe):
+    options = ["--subset", "worst", "--recipe", recipe, *cifar(Path("cifar")), *TINY_PAPER]
+    assert "on cuda" in cli("run", *options).stderr
+    on_cuda = result_of("eval")["accuracy"]
+    assert result_of("eval", "--device", "cpu", "--force")["accuracy"] == pytest.approx(on_cuda, abs=0.15)
+    cli("train", "--device", "cpu", "--force")
+
+
+def test_embeddings_on_cuda_are_cleaned(data):
+    cli("run", *data.options, "--device", "cuda")
+    assert (labels_of()["corrected_label"] == data.truth).mean() > 0.97

@@ -1,0 +1,101 @@
+"""Schedules, augmentation, optimisers and the step, against independent references."""
+
+import copy
+import math
+
+import pytest
+import torch
+from pytest import approx
+from steps import lesson, paper_config, trainer
+from torchvision.transforms.v2 import functional as reference
+
+from protosemi_cli.models.resnet import ResNet34
+from protosemi_cli.training import schedule
+from protosemi_cli.training.augment import strong_view, weak_view
+from protosemi_cli.training.optimiser import Optimiser, orthogonalise
+
+
+def test_the_paper_recipe_is_the_papers():
+    expected = {
+        "network": "resnet34", "rate": 0.02, "momentum": 0.9, "weight_decay": 5e-4, "batch_size": 128, "epochs": 600,
+        "warmup_epochs": 20, "repartition_epochs": 1, "alpha": 0.95, "beta": 0.9, "temperature": 0.5, "views": 2,
+        "noise_model": False, "targets": "mixmatch", "judges": ["network"], "split_every": 1, "averaging": 0,
+    }  # fmt: skip
+    assert expected.items() <= paper_config().as_dict().items()
+    model = ResNet34(10, 64, 32)
+    assert sum(weight.numel() for weight in model.parameters()) == 21_282_122
+    assert model(torch.zeros(2, 32, 32, 3))[1].shape == (2, 512)
+
+
+def test_the_rate_follows_torchs_cosine_over_all_epochs():
+    optimiser = torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=0.02)
+    cosine, config = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 600, eta_min=0.0002), paper_config()
+    for epoch in range(600):
+        assert schedule.rate(config, epoch + 0.5) == approx(cosine.get_last_lr()[0])
+        optimiser.step()
+        cosine.step()
+
+
+def test_other_epochs_anneal_from_the_last_rate_of_warmup():
+    config = paper_config(epochs=40, planned_epochs=600)
+    last = 0.0002 + 0.0198 * (1 + math.cos(math.pi * 19 / 600)) / 2
+    assert [schedule.rate(config, epoch) for epoch in (19, 20, 30)] == approx([last, last, (last + 0.0002) / 2])
+
+
+def test_lambda_ramps_and_mixup_changes_at_half_time():
+    config = paper_config()
+    assert [schedule.unlabelled_weight(config, 10, time) for time in (20, 24.8, 36, 99)] == approx([0, 1.5, 5, 5])
+    assert [schedule.mixup(config, epoch) for epoch in (299, 300)] == [4, 0.75]
+
+
+def test_a_weak_view_is_one_of_torchvisions_crops_and_flips_and_all_occur():
+    torch.manual_seed(0)
+    image = torch.randint(1, 256, (3, 16, 16), dtype=torch.uint8)
+    crops = [reference.crop(reference.pad(image, [2]), top, left, 16, 16) for top in range(5) for left in range(5)]
+    possible = {view.permute(1, 2, 0).numpy().tobytes() for crop in crops for view in (crop, reference.hflip(crop))}
+    views = weak_view(image.permute(1, 2, 0).expand(1000, -1, -1, -1), 0.125, flip=True)
+    assert {view.numpy().tobytes() for view in views} == possible
+    assert strong_view(views, 0.75).shape == (1000, 12, 12, 3)
+
+
+@pytest.mark.parametrize("kind", ["sgd", "adamw"])
+def test_the_optimiser_matches_torchs(kind):
+    torch.manual_seed(0)
+    ours = ResNet34(3, 2, 8).double()
+    theirs, images = copy.deepcopy(ours), 255 * torch.rand(8, 8, 8, 3).double()
+    optimiser = Optimiser(paper_config(optimiser=kind), ours, bf16=False)
+    options = {"momentum": 0.9} if kind == "sgd" else {"betas": (0.9, 0.99)}
+    usual = {"sgd": torch.optim.SGD, "adamw": torch.optim.AdamW}[kind](theirs.parameters(), 0.01, weight_decay=5e-4, **options)
+    for _ in range(3):
+        for model in (ours, theirs):
+            model.body(model.normalise(images)).square().mean().backward()
+        optimiser.step(0.01)
+        usual.step()
+        usual.zero_grad()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-5, rtol=1e-4)
+
+
+def test_muon_evens_out_singular_values():
+    torch.manual_seed(0)
+    matrix = torch.randn(8, 40) * torch.linspace(0.2, 1, 8)[:, None]
+    values = torch.linalg.svdvals(orthogonalise(matrix))
+    assert 0.6 < values.min() < values.max() < 1.3
+
+
+def test_batches_hold_the_unlabelled_share_and_visit_each_row():
+    rows, share = lesson(unlabelled=16).batches(4, 16, torch.Generator().manual_seed(0))
+    assert share == 4
+    assert sorted(rows[:, :12].flatten().tolist()) == list(range(16, 64))
+    assert sorted(rows[:, 12:].flatten().tolist()) == list(range(16))
+
+
+def test_a_mixmatch_step_equals_the_equations_written_out():
+    loop, taught = trainer(shift=0, flip=False, batch_size=64), lesson(unlabelled=16, mixup=0)
+    model, images = copy.deepcopy(loop.model), loop.inputs.float()
+    with torch.no_grad():
+        guess = model.eval()(images[:16])[0].softmax(1) ** 2
+        probs = model.train()(images)[0].softmax(1)
+    labels = taught.targets.classes[16:, 0]
+    supervised = -(taught.class_weights[labels] * probs[16:].log()[range(48), labels]).mean()
+    unsupervised = (probs[:16] - guess / guess.sum(1, keepdim=True)).square().mean()
+    assert float(next(loop.losses(28, taught))) == approx(float(supervised + 2.5 * unsupervised), rel=1e-3)
