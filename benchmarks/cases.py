@@ -42,9 +42,10 @@ def full(folder: Path, labels: str, edition: str = "cifar10") -> Case:
     return Case(np.load(folder / edition / "train.npy"), given, truth, np.load(folder / edition / "test.npy"), test)
 
 
-def long_tail(case: Case, random: np.random.Generator) -> Case:
+def long_tail(case: Case, random: np.random.Generator, flat_top: int = 0) -> Case:
     classes = random.permutation(np.unique(case.truth))
-    return case.thinned(dict(zip(classes, np.geomspace(0.5, 0.01, len(classes)), strict=True)), random)
+    shares = [1.0] * flat_top + list(np.geomspace(0.15 if flat_top else 0.5, 0.01, len(classes) - flat_top))
+    return case.thinned(dict(zip(classes, shares, strict=True)), random)
 
 
 def lightened(case: Case, random: np.random.Generator) -> Case:
@@ -86,6 +87,10 @@ CUT: dict[str, Maker] = {
         full(folder, "rand1").among("cat", "dog").thinned({"cat": 0.6, "dog": 0.03}, random)
     ),
     "long tail, rand1": lambda folder, random: long_tail(full(folder, "rand1"), random),
+    "long tail, 32,000 rows": lambda folder, random: long_tail(full(folder, "rand1"), random, flat_top=6),
+    "24 dimensions, 32,000 rows": lambda folder, random: projected(
+        full(folder, "rand1").sample(32_000, random), random
+    ),
     "light noise": lambda folder, random: lightened(full(folder, "rand1").sample(5000, random), random),
     "100 classes, 3,000 rows": lambda folder, random: full(folder, "shuffled", "cifar100").sample(3000, random),
     "24 dimensions, worst": lambda folder, random: projected(full(folder, "worst").sample(3000, random), random),

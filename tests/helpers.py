@@ -47,7 +47,9 @@ def text_table(path):
 def labels_of(run="runs/default"):
     """labels.csv, in row order where the ids are row numbers."""
     table = text_table(Path(run) / "report/labels.csv")
-    table = table.assign(is_label_issue=table["is_label_issue"] == "True", label_score=table["label_score"].astype(float))
+    table = table.assign(
+        is_label_issue=table["is_label_issue"] == "True", label_score=table["label_score"].astype(float)
+    )
     if table["id"].str.isdecimal().all():
         return table.set_index(table["id"].astype(int).to_numpy()).sort_index()
     return table.set_index("id", drop=False)
@@ -79,7 +81,9 @@ def blobs(folder, sizes=(60, 60, 60), names=None, noise=0.2, spread=0.5, seed=0)
     wrong = (truth + random.integers(1, len(sizes), len(truth))) % len(sizes)
     given = np.where(random.random(len(truth)) < noise, wrong, truth)
     for name, codes in (("train", truth), ("test", test)):
-        np.save(folder / f"{name}.npy", (centres[codes] + spread * random.standard_normal((len(codes), 16))).astype("f4"))
+        np.save(
+            folder / f"{name}.npy", (centres[codes] + spread * random.standard_normal((len(codes), 16))).astype("f4")
+        )
     for name, codes in (("labels", given), ("truth", truth), ("test", test)):
         write_labels(folder / f"{name}.csv", names[codes])
     source = ["--data", folder / "train.npy", "--labels", folder / "labels.csv"]
@@ -116,7 +120,10 @@ def cifar(folder, classes=10, count=100):
         names = "airplane automobile bird cat deer dog frog horse ship truck".split()  # noqa: SIM905
         files = {f"data_batch_{number}": batch(count // 5) for number in range(1, 6)}
         files |= {"test_batch": batch(20), "batches.meta": {"label_names": names}}
-        images, keys = folder / "cifar-10-batches-py", ["aggre_label", "worse_label", *(f"random_label{n}" for n in "123")]
+        images, keys = (
+            folder / "cifar-10-batches-py",
+            ["aggre_label", "worse_label", *(f"random_label{n}" for n in "123")],
+        )
     else:
         files = {"train": batch(count), "test": batch(100), "meta": {"fine_label_names": [f"c{n}" for n in range(100)]}}
         images, keys = folder / "cifar-100-python", ["noisy_label"]

@@ -26,7 +26,9 @@ def test_numbers_blanks_and_votes_come_back_as_they_went_in(data):
     assert table["given_label"][:10].isna().all() and (table["corrected_label"] == truth).mean() > 0.95
     Path("kept").rename("moved")
     assert (api.predict("moved", np.load("train.npy"))["predicted_label"] == truth.astype(str)).mean() > 0.95
-    assert api.predict("moved", np.load("train.npy"), given)["is_label_issue"].sum() == pytest.approx((given != truth).sum(), abs=3)
+    assert api.predict("moved", np.load("train.npy"), given)["is_label_issue"].sum() == pytest.approx(
+        (given != truth).sum(), abs=3
+    )
     assert len(api.run("moved")) == 180
 
 

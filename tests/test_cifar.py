@@ -56,7 +56,9 @@ def site(monkeypatch):
     threading.Thread(target=server.serve_forever, daemon=True).start()
     sites = tuple(f"http://127.0.0.1:{server.server_port}/{name}/" for name in ("first", "mirror"))
     remotes = {
-        field: replace(remote, sites=sites, sha256=hashlib.sha256(Path("site/mirror", remote.name).read_bytes()).hexdigest())
+        field: replace(
+            remote, sites=sites, sha256=hashlib.sha256(Path("site/mirror", remote.name).read_bytes()).hexdigest()
+        )
         for field, remote in (("images", source.CIFAR10.images), ("human_labels", source.CIFAR10.human_labels))
     }
     monkeypatch.setitem(source.SUBSETS, "worst", (replace(source.CIFAR10, **remotes), "worse_label"))
@@ -103,11 +105,19 @@ def test_asymmetric_noise_on_cifar_follows_the_look_alikes():
         cli("warmup", "--subset", subset, *cifar(Path(subset), count), *BRIEF, "--noise", "asymmetric:1", "--force")
         return {true: given for true, given in samples()[["true_label", "given_label"]].to_numpy() if true != given}
 
-    assert mistakes("clean", 10) == {"truck": "automobile", "bird": "airplane", "cat": "dog", "dog": "cat", "deer": "horse"}
+    assert mistakes("clean", 10) == {
+        "truck": "automobile",
+        "bird": "airplane",
+        "cat": "dog",
+        "dog": "cat",
+        "deer": "horse",
+    }
     assert mistakes("clean100", 100) == {f"c{n}": f"c{(n + 20) % 100}" for n in range(100)}
 
 
-@pytest.mark.skipif("PROTOSEMI_TEST_CIFAR" not in os.environ, reason="set PROTOSEMI_TEST_CIFAR to a folder with CIFAR-10N")
+@pytest.mark.skipif(
+    "PROTOSEMI_TEST_CIFAR" not in os.environ, reason="set PROTOSEMI_TEST_CIFAR to a folder with CIFAR-10N"
+)
 def test_the_real_files_have_the_published_noise():
     data = source.Cifar("worst", os.environ["PROTOSEMI_TEST_CIFAR"]).training_set()
     assert data.inputs.shape == (50_000, 32, 32, 3)

@@ -11,7 +11,9 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 def test_the_compiled_step_matches_eager_without_a_sync_or_a_recompile():
     compiled, eager = (trainer("cuda", compiles, rate=1e-5) for compiles in (True, False))
     for epoch, unlabelled in ((20, 8), (21, 40)):
-        losses = [[float(loss) for loss in loop.losses(epoch, lesson(unlabelled, "cuda"))] for loop in (compiled, eager)]
+        losses = [
+            [float(loss) for loss in loop.losses(epoch, lesson(unlabelled, "cuda"))] for loop in (compiled, eager)
+        ]
         assert losses[0] == pytest.approx(losses[1], rel=0.05)
     steps = compiled.losses(22, lesson(20, "cuda"))
     with torch.compiler.set_stance("fail_on_recompile"):

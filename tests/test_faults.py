@@ -19,7 +19,9 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and l
 def stopped_at(line, stop, *args):
     """Sends `stop` once the command prints `line`, and returns its exit code and the rest of its log."""
     restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731  # Background shells ignore it.
-    with subprocess.Popen([*PROGRAM, *map(str, args)], stderr=subprocess.PIPE, text=True, preexec_fn=restore) as process:
+    with subprocess.Popen(
+        [*PROGRAM, *map(str, args)], stderr=subprocess.PIPE, text=True, preexec_fn=restore
+    ) as process:
         assert any(line in printed for printed in process.stderr)
         process.send_signal(stop)
         rest = process.stderr.read()
@@ -71,7 +73,9 @@ def test_a_full_disk_is_a_clear_error_and_spares_earlier_stages(stage, finished)
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert "Cannot write" in message
     assert not list(Path("runs").rglob("*.partial"))
-    assert {name: content for name, content in before.items() if not name.startswith(stage)}.items() <= contents("runs/default").items()
+    assert {name: content for name, content in before.items() if not name.startswith(stage)}.items() <= contents(
+        "runs/default"
+    ).items()
     cli("run")
     assert contents("runs/default", "labels.csv") == {"report/labels.csv": before["report/labels.csv"]}
 

@@ -118,10 +118,18 @@ def test_unreadable_images_are_all_named_or_skipped(folder, backbone):
     png[16:24] = struct.pack(">II", 20_000, 20_000)
     png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
     (folder / "blue/bomb.png").write_bytes(png)
-    Path("list.csv").write_text("\n".join(["path,label", *(f"{p.as_posix()},{p.parent.name}" for p in folder.glob("*/*")), "gone.png,red"]))
+    Path("list.csv").write_text(
+        "\n".join(["path,label", *(f"{p.as_posix()},{p.parent.name}" for p in folder.glob("*/*")), "gone.png,red"])
+    )
     refusal = error_of("run", "--data", "list.csv", *backbone)
     log = cli("run", "--data", "list.csv", "--skip-unreadable", *backbone).stderr
-    for part in ("cut.jpg", "05.png", "empty.png: not an image", "bomb.png: more than the limit of 250", "gone.png: missing"):
+    for part in (
+        "cut.jpg",
+        "05.png",
+        "empty.png: not an image",
+        "bomb.png: more than the limit of 250",
+        "gone.png: missing",
+    ):
         assert part in refusal and part in log
     assert len(labels_of()) == 59 and flagged() == {f"photos/{path}" for path in WRONG}
 
@@ -136,14 +144,20 @@ def test_links_are_followed_but_not_in_circles(folder, backbone):
 
 def test_a_wrong_backbone_is_a_clear_error(folder, backbone):
     assert "neither a timm model nor a file" in error_of("run", "--data", folder, "--backbone", "resnet19")
-    assert "--architecture" in error_of("run", "--data", folder, "--backbone", backbone[1], "--architecture", "test_resnet")
+    assert "--architecture" in error_of(
+        "run", "--data", folder, "--backbone", backbone[1], "--architecture", "test_resnet"
+    )
 
 
-@pytest.mark.parametrize("name", ["resnet18.a1_in1k", "vit_small_patch16_224.augreg_in21k_ft_in1k", "convnext_tiny.in12k_ft_in1k_384"])
+@pytest.mark.parametrize(
+    "name", ["resnet18.a1_in1k", "vit_small_patch16_224.augreg_in21k_ft_in1k", "convnext_tiny.in12k_ft_in1k_384"]
+)
 def test_preprocessing_matches_timms(name):
     import torch
 
-    Image.fromarray(np.random.default_rng(0).integers(256, size=(6, 9, 3), dtype=np.uint8)).resize((900, 600)).save("a.png")
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(6, 9, 3), dtype=np.uint8)).resize((900, 600)).save(
+        "a.png"
+    )
     encoder = describe(name, None, "auto", 600)
     square = torch.tensor(images.square("a.png", framing(None, encoder)))
     ours = Normalise(encoder.mean, encoder.std)(square[None].float())[0]

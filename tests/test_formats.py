@@ -44,7 +44,9 @@ class Trap:
 
 def test_loading_runs_no_code(finished, folder):
     torch.save(Trap(), "weights.pt")
-    assert "Cannot load weights.pt" in error_of("run", "--data", folder, "--backbone", "weights.pt", "--architecture", ARCHITECTURE, "--run", "a")
+    assert "Cannot load weights.pt" in error_of(
+        "run", "--data", folder, "--backbone", "weights.pt", "--architecture", ARCHITECTURE, "--run", "a"
+    )
     np.save("objects.npy", np.array([Trap()]), allow_pickle=True)
     assert "array of numbers" in error_of("predict", "objects.npy")
     options = ["warmup", "--subset", "worst", *cifar(Path("cifar")), "--run", "b"]

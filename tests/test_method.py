@@ -85,7 +85,12 @@ def test_every_sample_is_in_exactly_one_partition(seed):
     beta, alpha = torch.rand(2).sort().values.tolist()
     after, zone = repartition(before, near, Circles(alpha=alpha, beta=beta), given == given, torch.rand(200))
     s, unconfident = near.similarity, ~before.confident
-    members = [before.confident, unconfident & (s >= alpha), unconfident & (s >= beta) & (s < alpha), unconfident & (s < beta)]
+    members = [
+        before.confident,
+        unconfident & (s >= alpha),
+        unconfident & (s >= beta) & (s < alpha),
+        unconfident & (s < beta),
+    ]
     assert torch.equal(torch.stack(members).long(), torch.nn.functional.one_hot(zone, 4).T)
     assert torch.equal(before.label, given)
     assert torch.equal(after.label[members[0] | members[3]], given[members[0] | members[3]])
@@ -120,7 +125,9 @@ def test_the_transition_matrix_recovers_known_noise():
     estimate = transition.estimate(tensor(true), labels(tensor(given), 3).votes, 3, 1)
     assert estimate.matrix.numpy() == approx(matrix, abs=0.015)
     two_votes = Votes(tensor([0, 0]), tensor([1, 1]), tensor([0, 0]))
-    assert estimate.log_likelihood(tensor([[0, 1, 2]]), two_votes).exp()[0].tolist() == approx([0.09, 0.81, 0.04], abs=0.02)
+    assert estimate.log_likelihood(tensor([[0, 1, 2]]), two_votes).exp()[0].tolist() == approx(
+        [0.09, 0.81, 0.04], abs=0.02
+    )
 
 
 @pytest.mark.parametrize("name", ["ridge", "neighbours", "prototypes"])

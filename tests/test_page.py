@@ -62,7 +62,12 @@ def test_filter_review_reload_download_and_feed_back(open_page, folder, backbone
     cli("report", "--decisions", saved(page))
     after = labels_of().loc[ids[:4]]
     assert after["decision"].tolist() == ["accept", "keep", "relabel", "drop"]
-    assert after["corrected_label"].tolist() == [before["suggested_label"][ids[0]], before["given_label"][ids[1]], "blue", ""]
+    assert after["corrected_label"].tolist() == [
+        before["suggested_label"][ids[0]],
+        before["given_label"][ids[1]],
+        "blue",
+        "",
+    ]
     assert open_page().locator(".card .id").all_text_contents() == ids[4:]
 
 

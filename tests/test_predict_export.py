@@ -9,7 +9,19 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from helpers import COLOURS, TINY_PAPER, blobs, cli, contents, error_of, labels_of, photos, result_of, text_table, write_labels
+from helpers import (
+    COLOURS,
+    TINY_PAPER,
+    blobs,
+    cli,
+    contents,
+    error_of,
+    labels_of,
+    photos,
+    result_of,
+    text_table,
+    write_labels,
+)
 from PIL import Image
 from safetensors.numpy import load_file
 
@@ -22,7 +34,9 @@ def cleaned(folder, backbone):
 
 def test_predict_gives_labels_and_probabilities_that_agree_with_eval(finished):
     table = pd.read_csv(result_of("predict", "test.npy")["out"])
-    assert table["predicted_label"].tolist() == text_table("runs/default/eval/predictions.csv")["predicted_label"].tolist()
+    assert (
+        table["predicted_label"].tolist() == text_table("runs/default/eval/predictions.csv")["predicted_label"].tolist()
+    )
     chances = table[["p(ant)", "p(bee)", "p(cat)"]]
     assert np.allclose(chances.sum(axis=1), 1, atol=1e-5) and np.allclose(chances.max(axis=1), table["probability"])
 
@@ -65,7 +79,9 @@ def test_an_exported_manifest_is_clean_data_for_a_new_run(cleaned, backbone):
     assert (result["samples"], result["label_issues"]) == (59, 0)
 
 
-@pytest.mark.parametrize("link", [[], pytest.param(["--link"], marks=pytest.mark.skipif(os.name != "posix", reason="links"))])
+@pytest.mark.parametrize(
+    "link", [[], pytest.param(["--link"], marks=pytest.mark.skipif(os.name != "posix", reason="links"))]
+)
 def test_exported_folders_hold_each_image_under_its_corrected_class(link, cleaned):
     before = contents(cleaned)
     cli("export", "folders", "clean", *link)
@@ -77,7 +93,9 @@ def test_exported_folders_hold_each_image_under_its_corrected_class(link, cleane
 
 def test_a_class_name_cannot_leave_the_exported_folder(folder, backbone):
     odd = {"red": "../up", "green": "a/b", "blue": "NUL"}
-    pd.DataFrame([(path, odd[path.parent.name]) for path in folder.glob("*/*")], columns=["path", "label"]).to_csv("list.csv", index=False)
+    pd.DataFrame([(path, odd[path.parent.name]) for path in folder.glob("*/*")], columns=["path", "label"]).to_csv(
+        "list.csv", index=False
+    )
     cli("run", "--data", "list.csv", *backbone)
     cli("export", "folders", "clean")
     assert sorted(path.name for path in Path("clean").iterdir()) == ["%2E.%2Fup", "%4EUL", "a%2Fb"]
@@ -106,7 +124,9 @@ def test_the_onnx_model_gives_predicts_probabilities(recipe, folder, backbone):
     description = json.loads(Path("model/model.json").read_text())
     size, share = description["framing"]["size"], description["framing"]["crop_pct"]
     margin = 24 * (1 - size / int(size / share)) / 2
-    image = Image.open(folder / "red/05.png").resize((size, size), Image.BICUBIC, (margin, margin, 24 - margin, 24 - margin))
+    image = Image.open(folder / "red/05.png").resize(
+        (size, size), Image.BICUBIC, (margin, margin, 24 - margin, 24 - margin)
+    )
     (chances,) = onnxruntime.InferenceSession("model/model.onnx").run(None, {"inputs": np.float32([image])})[0]
     table = pd.read_csv(result_of("predict", folder / "red/05.png")["out"])
     assert chances == pytest.approx([table[f"p({name})"][0] for name in description["classes"]], abs=1e-3)
@@ -132,9 +152,18 @@ def test_label_studio_tasks_go_out_and_its_export_comes_back(cleaned):
         [answer(given[3], was_cancelled=True)],
         [],
     ]
-    Path("export.json").write_text(json.dumps([task | {"annotations": made} for task, made in zip(tasks, answers, strict=False)]))
+    Path("export.json").write_text(
+        json.dumps([task | {"annotations": made} for task, made in zip(tasks, answers, strict=False)])
+    )
     cli("report", "--decisions", "export.json")
-    assert [labels_of()["decision"][task["data"]["sample_id"]] for task in tasks] == ["accept", "keep", "drop", "", "", ""]
+    assert [labels_of()["decision"][task["data"]["sample_id"]] for task in tasks] == [
+        "accept",
+        "keep",
+        "drop",
+        "",
+        "",
+        "",
+    ]
     assert result_of("export", "label-studio", "rest")["samples"] == 3
     Path("min.json").write_text('[{"sample_id": "red/00.png", "label": "red"}]')
     assert "not JSON-MIN" in error_of("report", "--decisions", "min.json")

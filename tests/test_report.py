@@ -21,12 +21,20 @@ def test_table_3_and_detection_match_a_count_from_the_files():
     data = blobs(Path(), spread=2)
     result = result_of("run", *data.options, "--truth", "truth.csv")["report"]
     partition, table = text_table("runs/default/repartition/partition.csv"), labels_of()
-    assert result["corrections"]["unconfident"] == (text_table("runs/default/split/partition.csv")["confident"] == "False").sum()
+    assert (
+        result["corrections"]["unconfident"]
+        == (text_table("runs/default/split/partition.csv")["confident"] == "False").sum()
+    )
     for key, zone in (("small_circle", "small"), ("ring", "ring")):
         inside = partition["zone"] == zone
         changed = inside & (partition["label"] != data.given)
         right = (changed & (partition["label"] == data.truth)).sum()
-        expected = {"samples": inside.sum(), "corrections": changed.sum(), "right": right, "accuracy": right / changed.sum()}
+        expected = {
+            "samples": inside.sum(),
+            "corrections": changed.sum(),
+            "right": right,
+            "accuracy": right / changed.sum(),
+        }
         assert result["corrections"][key] == approx(expected)
     assert f"| Ring: right corrections | {right} |" in Path("runs/default/report/table3.md").read_text()
     wrong = data.given != data.truth
@@ -45,12 +53,19 @@ def test_before_train_the_report_rests_on_the_partition(data):
     for stage in ("warmup", "split", "repartition"):
         cli(stage, *(data.options if stage == "warmup" else []))
     assert "partition alone" in cli("report").stdout
-    assert labels_of()["corrected_label"].tolist() == text_table("runs/default/repartition/partition.csv")["label"].tolist()
+    assert (
+        labels_of()["corrected_label"].tolist()
+        == text_table("runs/default/repartition/partition.csv")["label"].tolist()
+    )
 
 
 def test_decisions_are_fixed_truth_and_outlive_added_rows(finished):
     suspects = labels_of().query("is_label_issue").index[:3]
-    lines = [f"{suspects[0]},keep,", f"{suspects[1]},relabel,{finished.truth[suspects[1]].upper()}", f"{suspects[2]},drop,"]
+    lines = [
+        f"{suspects[0]},keep,",
+        f"{suspects[1]},relabel,{finished.truth[suspects[1]].upper()}",
+        f"{suspects[2]},drop,",
+    ]
     Path("decisions.csv").write_text("\n".join(["id,decision,label", *lines]))
     expected = [finished.given[suspects[0]], finished.truth[suspects[1]], ""]
     before = result_of("report")["to_review"]
@@ -81,7 +96,9 @@ def test_the_audit_estimates_the_errors_that_remain():
     found = result_of("report", "--decisions", "decisions.csv")["audit"]
     wrong, fixed = int(is_wrong[audit[:80]].sum()), is_wrong[audit].sum() - is_wrong[audit[80]]
     assert (found["audited"], found["wrong"]) == (80, wrong)
-    assert found["interval"] == [round(900 * share - fixed) for share in binomtest(wrong, 80).proportion_ci(method="wilson")]
+    assert found["interval"] == [
+        round(900 * share - fixed) for share in binomtest(wrong, 80).proportion_ci(method="wilson")
+    ]
     assert found["interval"][0] < is_wrong.sum() - fixed < found["interval"][1]
 
 
@@ -101,16 +118,22 @@ def test_tables_escape_markdown_and_latex():
 
 def test_runs_are_compared_with_seeds_grouped_and_unfinished_ones_listed():
     options = [*blobs(Path(), spread=2).options, "--truth", "truth.csv", "--val-fraction", 0.2]
-    last = [result_of("run", *options, "--seed", seed, "--run", f"runs/s{seed}")["eval"]["accuracy"] for seed in range(3)]
+    last = [
+        result_of("run", *options, "--seed", seed, "--run", f"runs/s{seed}")["eval"]["accuracy"] for seed in range(3)
+    ]
     cli("run", "--from", "runs/s0", "--run", "runs/short", "--ablation", "no-semi")
     cli("warmup", *options, "--run", "runs/begun")
     before = contents("runs")
     printed = cli("report", *sorted(Path("runs").iterdir())).stdout
     table = text_table("comparison/table1.csv")
-    assert table["labels"][1] == f"{100 * np.mean(last):.2f} ± {100 * np.std(last, ddof=1):.2f} (n=3)" and len(table) == 4
+    assert (
+        table["labels"][1] == f"{100 * np.mean(last):.2f} ± {100 * np.std(last, ddof=1):.2f} (n=3)" and len(table) == 4
+    )
     assert "protosemi split --run runs/begun" in printed and len(text_table("comparison/sweep.csv")) == 2
     written = contents("comparison")
-    assert {f"{name}.{kind}" for name in ("table1", "table2", "table3", "detection") for kind in ("csv", "md", "tex")} < set(written)
+    assert {
+        f"{name}.{kind}" for name in ("table1", "table2", "table3", "detection") for kind in ("csv", "md", "tex")
+    } < set(written)
     assert all(written[f"figure{n}.pdf"][:4] == b"%PDF" and written[f"figure{n}.png"][1:4] == b"PNG" for n in (3, 4))
     assert contents("runs") == before
     cli("report", "runs/s0")
@@ -124,11 +147,18 @@ def test_different_data_under_one_name_is_not_averaged():
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs bash")
-@pytest.mark.parametrize(("script", "runs", "table"), [("table1", 2, "table1"), ("ablations", 6, "table1"), ("sweep", 3, "sweep")])
+@pytest.mark.parametrize(
+    ("script", "runs", "table"), [("table1", 2, "table1"), ("ablations", 6, "table1"), ("sweep", 3, "sweep")]
+)
 def test_the_research_scripts_run_at_a_tiny_size(script, runs, table):
     from helpers import TINY_PAPER, cifar
 
-    variables = {"SUBSETS": "worst", "SEEDS": "0 1" if script == "table1" else "0", "OUT": "out", "SWEEP": "alpha=0.99 warmup_epochs=1"}
+    variables = {
+        "SUBSETS": "worst",
+        "SEEDS": "0 1" if script == "table1" else "0",
+        "OUT": "out",
+        "SWEEP": "alpha=0.99 warmup_epochs=1",
+    }
     variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     options = map(str, [*cifar(Path("cifar")), *TINY_PAPER, "--epochs", 3])
     subprocess.run(["bash", ROOT / "scripts" / f"{script}.sh", *options], env=os.environ | variables, check=True)

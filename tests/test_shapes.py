@@ -110,7 +110,10 @@ def test_many_classes_store_nothing_of_rows_times_classes():
     data = blobs(Path(), (6,) * 400, [f"c{n}" for n in range(400)], noise=0.1, spread=0.2)
     cli("run", *data.source, *SHORT)
     assert (labels_of()["corrected_label"] != data.truth).mean() < 0.05
-    assert max(array.size for path in Path("runs").rglob("*.safetensors") for array in load_file(path).values()) < 2400 * 20
+    assert (
+        max(array.size for path in Path("runs").rglob("*.safetensors") for array in load_file(path).values())
+        < 2400 * 20
+    )
 
 
 def test_a_zero_row_and_any_scale_work(data):

@@ -9,7 +9,19 @@ import pandas as pd
 import pytest
 import torch
 import yaml
-from helpers import PROGRAM, STAGES, TINY_PAPER, cifar, cli, contents, error_of, labels_of, result_of, text_table, write_labels
+from helpers import (
+    PROGRAM,
+    STAGES,
+    TINY_PAPER,
+    cifar,
+    cli,
+    contents,
+    error_of,
+    labels_of,
+    result_of,
+    text_table,
+    write_labels,
+)
 
 
 def test_the_demo_corrects_injected_noise_and_ends_with_the_table():
@@ -84,7 +96,10 @@ def test_from_shares_a_warmup_between_simultaneous_runs(data):
     cli("split", "--run", "base")
     before = contents("base")
     sweeps = [
-        subprocess.Popen([*PROGRAM, "repartition", "--from", "base", "--run", f"a{alpha}", "--alpha", alpha, "--json"], stdout=subprocess.PIPE)
+        subprocess.Popen(
+            [*PROGRAM, "repartition", "--from", "base", "--run", f"a{alpha}", "--alpha", alpha, "--json"],
+            stdout=subprocess.PIPE,
+        )
         for alpha in ("0.5", "0.99")
     ]
     wide, narrow = (json.loads(sweep.communicate()[0]) for sweep in sweeps)
@@ -98,13 +113,21 @@ def test_from_shares_a_warmup_between_simultaneous_runs(data):
 
 @pytest.mark.parametrize(
     ("ablation", "zones", "epochs"),
-    [("no-repartition", set(), 4), ("no-small", {"ring"}, 4), ("no-ring", {"small"}, 4), ("no-semi", set(), 1), ("cross-entropy", set(), 4)],
+    [
+        ("no-repartition", set(), 4),
+        ("no-small", {"ring"}, 4),
+        ("no-ring", {"small"}, 4),
+        ("no-semi", set(), 1),
+        ("cross-entropy", set(), 4),
+    ],
 )
 def test_ablations(ablation, zones, epochs, data):
     result = result_of("run", *data.options, "--ablation", ablation)
     assert set(text_table("runs/default/repartition/partition.csv")["zone"]) - {"confident", "outside"} == zones
     assert result["train"]["epochs"] == epochs
-    assert ("confident" in text_table("runs/default/train/metrics.csv")) == (ablation not in ("no-semi", "cross-entropy"))
+    assert ("confident" in text_table("runs/default/train/metrics.csv")) == (
+        ablation not in ("no-semi", "cross-entropy")
+    )
 
 
 def test_the_first_epoch_uses_the_stored_partition_and_later_ones_split_anew():
@@ -175,7 +198,12 @@ def test_bad_settings_are_refused_with_the_valid_ones(options, cause, data):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("a: &x [1]\nb: *x", "aliases"), ("seed: 1\nseed: 2", "twice"), ("#" * 300_000, "256 KiB"), ("a: !!python/name:os.getcwd", "not valid")],
+    [
+        ("a: &x [1]\nb: *x", "aliases"),
+        ("seed: 1\nseed: 2", "twice"),
+        ("#" * 300_000, "256 KiB"),
+        ("a: !!python/name:os.getcwd", "not valid"),
+    ],
     ids=["alias", "repeated", "large", "code"],
 )
 def test_a_bad_config_file_is_refused(text, cause, data):
@@ -190,16 +218,24 @@ def test_cuda_without_a_gpu_is_a_clear_error(data):
 
 def test_a_long_cpu_run_is_announced_in_its_first_steps():
     command = [*PROGRAM, "warmup", "--subset", "worst", *map(str, cifar(Path("cifar"))), "--device", "cpu"]
-    with subprocess.Popen([*command, "--set", "batch_size=4", "--set", "min_epoch_steps=9999"], stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        [*command, "--set", "batch_size=4", "--set", "min_epoch_steps=9999"], stderr=subprocess.PIPE, text=True
+    ) as process:
         lines = [process.stderr.readline() for _ in range(2)]
         process.kill()
     assert "all 600 epochs will take about" in lines[1] and "--recipe quick" in lines[1]
 
 
 def test_help_and_completion_load_no_heavy_library(monkeypatch):
-    imports = subprocess.run([sys.executable, "-X", "importtime", *PROGRAM[1:], "run", "--help"], capture_output=True, text=True)
+    imports = subprocess.run(
+        [sys.executable, "-X", "importtime", *PROGRAM[1:], "run", "--help"], capture_output=True, text=True
+    )
     assert "--alpha" in imports.stdout
     assert not {"torch", "pandas", "numpy"} & {line.split("|")[-1].strip() for line in imports.stderr.splitlines()}
-    for name, value in {"_PROTOSEMI_COMPLETE": "complete_bash", "COMP_WORDS": "protosemi rep", "COMP_CWORD": "1"}.items():
+    for name, value in {
+        "_PROTOSEMI_COMPLETE": "complete_bash",
+        "COMP_WORDS": "protosemi rep",
+        "COMP_CWORD": "1",
+    }.items():
         monkeypatch.setenv(name, value)
     assert subprocess.run(PROGRAM, capture_output=True, text=True).stdout.split() == ["repartition", "report"]

@@ -11,7 +11,7 @@ from torchvision.transforms.v2 import functional as reference
 
 from protosemi_cli.models.resnet import ResNet34
 from protosemi_cli.training import schedule
-from protosemi_cli.training.augment import strong_view, weak_view
+from protosemi_cli.training.augment import weak_view
 from protosemi_cli.training.optimiser import Optimiser, orthogonalise
 
 
@@ -55,7 +55,6 @@ def test_a_weak_view_is_one_of_torchvisions_crops_and_flips_and_all_occur():
     possible = {view.permute(1, 2, 0).numpy().tobytes() for crop in crops for view in (crop, reference.hflip(crop))}
     views = weak_view(image.permute(1, 2, 0).expand(1000, -1, -1, -1), 0.125, flip=True)
     assert {view.numpy().tobytes() for view in views} == possible
-    assert strong_view(views, 0.75).shape == (1000, 12, 12, 3)
 
 
 @pytest.mark.parametrize("kind", ["sgd", "adamw"])
@@ -65,7 +64,9 @@ def test_the_optimiser_matches_torchs(kind):
     theirs, images = copy.deepcopy(ours), 255 * torch.rand(8, 8, 8, 3).double()
     optimiser = Optimiser(paper_config(optimiser=kind), ours, bf16=False)
     options = {"momentum": 0.9} if kind == "sgd" else {"betas": (0.9, 0.99)}
-    usual = {"sgd": torch.optim.SGD, "adamw": torch.optim.AdamW}[kind](theirs.parameters(), 0.01, weight_decay=5e-4, **options)
+    usual = {"sgd": torch.optim.SGD, "adamw": torch.optim.AdamW}[kind](
+        theirs.parameters(), 0.01, weight_decay=5e-4, **options
+    )
     for _ in range(3):
         for model in (ours, theirs):
             model.body(model.normalise(images)).square().mean().backward()

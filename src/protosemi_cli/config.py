@@ -70,7 +70,6 @@ class Config:
     planned_epochs: int | None = setting("warmup", "`epochs` as warm-up knew it; set for you", None, (1, 10**5))
     averaging: float = setting("warmup", "Span of the weight average in epochs; 0 is off", within=(0, 100))
     shift: float = setting("warmup", "Largest random shift, as a share of the side", within=(0, 0.5))
-    crop: float = setting("warmup", "Side of the window that a step trains on, as a share", within=(0.5, 1))
     flip: bool = setting("warmup", "Mirror images at random")
 
     split_views: int = setting("split", "Augmented views a split; 0 is the plain image", within=(0, 8))

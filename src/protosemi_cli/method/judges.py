@@ -32,11 +32,13 @@ class Judge(Protocol):
 class NetworkJudge:
     usual_weight = 1.0
 
-    def __init__(self, predictions: Beliefs) -> None:
+    def __init__(self, predictions: Beliefs, class_weights: Tensor | None = None) -> None:
+        """Class weights in the loss make rare classes seem common, which the judge undoes."""
         self.predictions = predictions
+        self.offsets = 0 if class_weights is None else class_weights.log()
 
     def fit(self, beliefs: Beliefs, class_count: int) -> Scorer:
-        return lambda rows: (self.predictions[rows].dense(class_count) + 1e-6).log()
+        return lambda rows: (self.predictions[rows].dense(class_count) + 1e-6).log() - self.offsets
 
 
 class RidgeJudge:

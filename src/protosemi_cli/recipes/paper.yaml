@@ -19,7 +19,6 @@ warmup_epochs: 20
 epochs: 600
 averaging: 0
 shift: 0.125
-crop: 1
 flip: true
 
 split_views: 2

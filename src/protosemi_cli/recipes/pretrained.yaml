@@ -17,7 +17,7 @@ warmup_epochs: 1
 epochs: 7
 
 split_views: 0
-judges: [ridge, neighbours, prototypes]
+judges: [ridge, neighbours, prototypes, network]
 noise_model: true
 balance: true
 boldness: 2.2

@@ -20,9 +20,13 @@ def judged(samples: pd.DataFrame, scores: Mapping[str, np.ndarray], classes: Seq
     is_blank = (table["given_label"] == "").to_numpy()
     own_chance = np.nan_to_num(scores["given_chance"]).clip(0, 1)
     suggested = names.decode(scores["suggested"], classes)
+    likeliest = np.where(scores["suggested_chance"] > own_chance, suggested, table["given_label"])
+    # A sample matters more to a small class than to a large one, so moving it there takes better odds.
+    sizes = np.bincount(names.encode(likeliest, classes) + 1, minlength=len(classes) + 1)[1:] + 1
+    caution = np.sqrt(np.maximum(1, sizes[scores["suggested"]] / sizes[names.encode(table["given_label"], classes)]))
     return table.assign(
         predicted_label=names.decode(scores["predicted"], classes),
-        corrected_label=np.where(scores["suggested_chance"] > own_chance, suggested, table["given_label"]),
+        corrected_label=np.where(scores["suggested_chance"] > own_chance * caution, suggested, table["given_label"]),
         is_label_issue=(own_chance < SUSPECT_BELOW) & ~is_blank,
         label_score=np.where(is_blank, scores["suggested_chance"].clip(0, 1), own_chance),
         suggested_label=suggested,

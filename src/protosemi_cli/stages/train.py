@@ -24,9 +24,14 @@ def perform(job: Job, key: str) -> Outcome:
         stored = read_tensors(job.run.file("repartition", layout.PARTITION_TENSORS))
         epochs.carried = {name: tensor.to(bench.runtime.device) for name, tensor in stored.items()}
 
+    def lesson_of(partition: Partition, epoch: int) -> Lesson:
+        if config.ablation in ("cross-entropy", "no-semi"):
+            return cross_entropy(labels)
+        return semi_supervised(config, labels, partition, epoch)
+
     def split_anew(epoch: int) -> tuple[Partition, Posterior]:
         last = unpacked(epochs.carried)
-        result = selector.assess(model, last.beliefs, epoch)
+        result = selector.assess(model, last.beliefs, epoch, class_weights=lesson_of(last, epoch).class_weights)
         return split(result.teaching, last.label, labels), result
 
     def prepare(epoch: int) -> tuple[Lesson, dict[str, int]]:
@@ -41,7 +46,7 @@ def perform(job: Job, key: str) -> Outcome:
             partition = apply_circles(config, partition, near, labels.active, epoch)[0]
         epochs.carried = {name: ranks.from_leader(tensor) for name, tensor in packed(partition).items()}
         figures = {"confident": partition.confident, "corrected": partition.label != labels.given}
-        lesson = semi_supervised(config, labels, unpacked(epochs.carried), epoch)
+        lesson = lesson_of(unpacked(epochs.carried), epoch)
         return lesson, {name: int(rows.sum()) for name, rows in figures.items()}
 
     end = config.warmup_epochs if config.ablation == "no-semi" else config.epochs

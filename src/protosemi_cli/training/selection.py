@@ -18,6 +18,9 @@ from protosemi_cli.training import inference
 from protosemi_cli.training.augment import weak_view
 from protosemi_cli.training.runtime import Runtime
 
+# The network has seen each row's label. Beside judges that have not, it is heard only within these bounds.
+FEWEST_ROWS_TO_GENERALISE, MOST_EPOCHS_TO_GENERALISE = 30_000, 10
+
 
 class Selector:
     def __init__(self, config: Config, runtime: Runtime, inputs: Tensor, labels: Labels) -> None:
@@ -26,17 +29,23 @@ class Selector:
         self._embeddings: Tensor | None = None
         self._judges: list[Judge] | None = None
 
-    def assess(self, model: Network, beliefs: Beliefs, epoch: int, rounds: int = 1) -> Posterior:
-        """`beliefs` are those of the split before. The result is the leader's, on every rank."""
+    def assess(
+        self, model: Network, beliefs: Beliefs, epoch: int, rounds: int = 1, class_weights: Tensor | None = None
+    ) -> Posterior:
+        """`beliefs` are those of the split before, and `class_weights` those that the network last trained with.
+
+        The result is the leader's, on every rank.
+        """
         config, labels = self.config, self.labels
         judges = self._embedding_judges(model, epoch)
-        if "network" in config.judges:
+        may_memorise = int(labels.active.sum()) < FEWEST_ROWS_TO_GENERALISE or epoch > MOST_EPOCHS_TO_GENERALISE
+        if "network" in config.judges and not (judges and may_memorise):
             torch.manual_seed(seed_for(config.seed, epoch, f"split {ranks.RANK}"))
             views: list[inference.View] = [partial(weak_view, shift=config.shift, flip=config.flip)]
             predictions = inference.predict(
                 model, self.inputs, self.runtime, views * config.split_views or [inference.plain]
             )
-            judges = [*judges, NetworkJudge(predictions)]
+            judges = [*judges, NetworkJudge(predictions, class_weights)]
         for _ in range(rounds):
             result = posterior(judges, beliefs, labels, config.boldness, config.balance)
             beliefs = result.teaching

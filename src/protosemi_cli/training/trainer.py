@@ -15,7 +15,7 @@ from protosemi_cli.errors import ProtosemiError
 from protosemi_cli.models.base import Network
 from protosemi_cli.seeds import seed_for
 from protosemi_cli.training import schedule
-from protosemi_cli.training.augment import strong_view, weak_view
+from protosemi_cli.training.augment import weak_view
 from protosemi_cli.training.lesson import Lesson
 from protosemi_cli.training.optimiser import Optimiser
 from protosemi_cli.training.runtime import Runtime, keep_freed_memory
@@ -91,7 +91,7 @@ class Trainer:
             mixing = (torch.randperm(len(views), device=device), shares[step].clone()) if lesson.mixup else None
             with self.runtime.autocast():
                 loss = self.objective(
-                    strong_view(views, config.crop),
+                    views,
                     targets.repeat(lesson.views, 1),
                     mixing,
                     lesson.class_weights,
