@@ -47,7 +47,7 @@ def test_two_ranks_embed_and_train_as_one_does(folder, backbone, monkeypatch):
     assert "Embedding 30 images" in log and log.count("Epoch 2/") == 1
     assert result["eval"]["accuracy"] == result_of("eval", "--run", "one")["accuracy"]
     one, two = (load_file(f"{run}/train/checkpoint.safetensors") for run in ("one", "two"))
-    assert two["model.classifier.3.weight"] == pytest.approx(one["model.classifier.3.weight"], abs=2e-3)
+    assert two["model.classifier.2.weight"] == pytest.approx(one["model.classifier.2.weight"], abs=2e-3)
     assert labels_of("two")["corrected_label"].to_dict() == labels_of("one")["corrected_label"].to_dict()
 
 

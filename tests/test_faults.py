@@ -138,3 +138,20 @@ def test_a_run_and_its_data_can_move(finished):
 
 def test_a_folder_of_other_files_is_not_taken_for_a_run(data):
     assert "not a run folder" in error_of("run", *data.options, "--run", ".")
+
+
+def test_a_new_test_set_does_not_inherit_labels_and_a_bad_one_is_not_kept(finished):
+    np.save("other.npy", np.load("test.npy")[::-1, :8])
+    assert "needs a CSV of its labels" in error_of("eval", "--test-data", "other.npy")
+    assert "8 dimensions" in error_of("eval", "--test-data", "other.npy", "--test-labels", "test.csv")
+    assert result_of("status")["next"] is None
+
+
+@posix
+def test_data_and_weights_may_be_links_to_nameless_blobs(data, folder, backbone):
+    Path("train.npy").symlink_to(Path("train.npy").rename("blob"))
+    cli("warmup", *data.options)
+    Path("tiny.safetensors").symlink_to(shutil.copy(backbone[1], "weights-blob"))
+    cli("run", "--data", folder, *backbone, "--run", "images")
+    cli("run", "--backbone", "tiny.safetensors", "--run", "images")
+    cli("export", "model", "model", "--run", "images")

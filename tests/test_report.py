@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT, SHORT, blobs, cli, contents, error_of, labels_of, result_of, text_table, write_labels
+from helpers import ROOT, blobs, cli, contents, error_of, labels_of, result_of, text_table, write_labels
 from pytest import approx
 from scipy.stats import binomtest
 from sklearn import metrics

@@ -50,7 +50,7 @@ def test_a_manifest_saved_in_any_usual_way_is_the_same_data(manifest, backbone):
         (lambda text: (text + ",red\n").encode(), "no path in line 62"),
         (lambda text: b"file_name,label\n", "no rows"),
         (lambda text: b"", "is empty"),
-        (lambda text: b"label" + b"\n" * 20_000_100, "limit of 20,000,000 rows"),
+        (lambda text: b"label" + b"\n" * 16_000_100, "limit of 16,000,000 rows"),
     ],
 )
 def test_an_ambiguous_manifest_is_refused_with_its_cause(save, cause, manifest, backbone):
@@ -107,3 +107,14 @@ def test_bad_decisions_are_refused_and_not_stored(text, cause, finished):
     Path("decisions.csv").write_text(text)
     assert cause in error_of("report", "--decisions", "decisions.csv")
     assert result_of("report")["reviewed"] == 0
+
+
+def test_row_numbers_must_cover_the_array_unless_named(data):
+    write_labels("labels.csv", data.given[:170], id=range(170))
+    assert "170 rows below its header, but there are 180" in error_of("warmup", *data.options)
+    assert result_of("warmup", *data.options, "--id-column", "id")["unlabelled"] == 10
+
+
+def test_metadata_without_labels_leaves_them_to_the_folders(folder, backbone):
+    (folder / "metadata.csv").write_text("file_name,text\nred/00.png,a caption\nred/01.png,another\n")
+    assert sorted(result_of("warmup", "--data", folder, *backbone)["classes"]) == ["blue", "green", "red"]

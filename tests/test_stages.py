@@ -82,7 +82,8 @@ def test_cheap_work_is_redone_and_expensive_work_needs_force(finished):
 
 
 def test_a_refused_train_leaves_the_run_up_to_date(finished):
-    error_of("train", "--alpha", 0.99, code=3)
+    for command in ("train", "run"):
+        assert "alpha was auto" in error_of(command, "--alpha", 0.99, code=3)
     assert result_of("status")["next"] is None
 
 

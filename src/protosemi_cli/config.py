@@ -123,7 +123,7 @@ class Config:
         return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
 
     def of_stage(self, stage: str) -> dict[str, Any]:
-        values = self.as_dict()
+        values = self.as_dict() | {"backbone": Path(self.backbone).name}  # A weights file may move.
         return {spec.name: values[spec.name] for spec in fields(self) if spec.metadata["stage"] == stage}
 
 
@@ -177,10 +177,15 @@ def absolute_paths(values: Mapping[str, Any], base: Path) -> dict[str, Any]:
     result = dict(values)
     for key in PATH_SETTINGS:
         if isinstance(result.get(key), str | Path):
-            result[key] = str((base / Path(result[key]).expanduser()).resolve())
+            result[key] = _absolute(base / Path(result[key]).expanduser())
     if isinstance(result.get("backbone"), str | Path) and (base / result["backbone"]).is_file():
-        result["backbone"] = str((base / result["backbone"]).resolve())
+        result["backbone"] = _absolute(base / result["backbone"])
     return result
+
+
+def _absolute(path: Path) -> str:
+    """A link to a file keeps its own name and folder: DVC and Hugging Face link to nameless blobs."""
+    return str(path.parent.resolve() / path.name if path.is_file() else path.resolve())
 
 
 class _StrictLoader(yaml.SafeLoader):

@@ -71,8 +71,9 @@ class RunFolder:
         except OSError as error:
             raise ProtosemiError(f"Cannot write to {self.path}: {error.strerror}.") from None
         with held:
-            for leftover in self.path.rglob(f".*{files.PARTIAL}"):
-                leftover.unlink()
+            for folder in (".", *STAGES):
+                for leftover in filter(Path.is_file, (self.path / folder).glob(f".*{files.PARTIAL}")):
+                    leftover.unlink()
             self.mark()
             yield
 
@@ -155,6 +156,15 @@ class RunFolder:
                 stale = "stale" in states.values() or self.changes(stage, config, (outside or {}).get(stage, {}))
                 states[stage] = "stale" if stale else "done"
         return states
+
+    def refuse_to_replace(self, stage: str, changes: list[str]) -> None:
+        """Passes where the stage holds no expensive work."""
+        if (self.path / stage / CHECKPOINT).is_file() or (stage in EXPENSIVE and self.record(stage)):
+            kind = "a finished" if self.record(stage) else "an unfinished"
+            raise StateError(
+                f"{self.path} holds {kind} {stage}, but {', '.join(changes)}. "
+                "Give --force to replace it, or use another --run."
+            )
 
     def adopt(self, stage: str, origin: "RunFolder") -> None:
         record = origin.finished(stage)

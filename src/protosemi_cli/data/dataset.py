@@ -9,7 +9,7 @@ import pandas as pd
 
 from protosemi_cli.artifacts.files import digest
 
-MAX_ROWS = 20_000_000
+MAX_ROWS = 16_000_000  # torch.quantile takes at most 2**24 values.
 MAX_CLASSES = 20_000
 HASHED_ROWS = 4096
 

@@ -57,14 +57,17 @@ def list_array_rows(sheet: Sheet, columns: Columns, array: Path, count: int) -> 
     """Lines match the array's rows by position, or by a column of row numbers."""
     cells = sheet.filled()
     column = sheet.named(columns.id) if columns.id else sheet.find(PATH_COLUMNS) or sheet.find(ID_COLUMNS)
-    if column and cells[column].map(str.isdecimal).all() and (cells[column].map(int) < count).all():
-        rows = cells[column].map(int).to_numpy(dtype=np.int64)
-        if not columns.id and len(rows) == len(set(rows)) == count and (rows != np.arange(count)).any():
+    if column and len(cells) and cells[column].str.fullmatch("[0-9]{1,18}").all():
+        rows = cells[column].to_numpy().astype(np.int64)
+        is_complete = len(np.unique(rows)) == count == np.ptp(rows) + 1
+        is_shuffled = is_complete and len(rows) == count and (np.diff(rows) < 0).any()
+        if rows.max() < count and (columns.id or (is_complete and not is_shuffled)):
+            return _listing(sheet, cells, rows, row_numbers(count), column, columns)
+        if is_shuffled:
             raise sheet.error(
-                f"is not in the order of its column {column!r}. If that column holds row numbers of "
-                f"{array.name}, give --id-column {column}. If the lines are in the array's order, rename it"
+                f"is not in the order of its column {column!r}. If that column holds the row numbers of "
+                f"{array.name}, from 0, give --id-column {column}. If the lines are in the array's order, rename it"
             )
-        return _listing(sheet, cells, rows, row_numbers(count), column, columns)
     if column and (columns.id or plain(column) in PATH_COLUMNS) and cells[column].nunique() == count:
         rows, ids = pd.factorize(cells[column].map(lambda path: path.replace("\\", "/")))
         return _listing(sheet, cells, rows, list(ids), column, columns)
@@ -79,6 +82,10 @@ def path_column(sheet: Sheet) -> str | None:
     with_images = [name for name in cells.columns if cells[name].head(20).map(is_image_name).any()]
     by_name = sheet.find(PATH_COLUMNS)
     return with_images[0] if len(with_images) == 1 else by_name
+
+
+def has_labels(sheet: Sheet) -> bool:
+    return bool(sheet.find(LABEL_COLUMNS)) or any(VOTE_COLUMN.fullmatch(plain(name)) for name in sheet.cells.columns)
 
 
 def _label_columns(sheet: Sheet, columns: Columns, taken: list[str | None]) -> list[str]:

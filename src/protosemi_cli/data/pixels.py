@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+from filelock import FileLock
 
 from protosemi_cli.artifacts.files import digest, replacing
 from protosemi_cli.data import images
@@ -91,16 +92,15 @@ def byte_images(data: Dataset, framing: images.Framing) -> np.ndarray:
     if isinstance(data.inputs, np.ndarray) and data.inputs.shape == shape and framing.crop_pct == 1:
         return data.inputs
     path = cache_folder() / "pixels" / f"{digest(data.fingerprints()['data'], asdict(framing))}.npy"
-    if not path.is_file():
-        with (
-            replacing(path) as partial,
-            partial.open("wb") as file,
-            track("Decoding", len(data), "images") as advance,
-        ):
-            np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
-            for image in squares(data, range(len(data)), framing):
-                file.write(image.tobytes())
-                advance(1)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):  # Of the ranks on a machine, one decodes.
+        if not path.is_file():
+            with replacing(path) as partial, partial.open("wb") as file:
+                np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
+                with track("Decoding", len(data), "images") as advance:
+                    for image in squares(data, range(len(data)), framing):
+                        file.write(image.tobytes())
+                        advance(1)
     return np.load(path, mmap_mode="c")
 
 

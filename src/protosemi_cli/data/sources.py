@@ -72,6 +72,8 @@ def open_data(
         raise ProtosemiError(f"{path} is a manifest with its own labels, so it takes no separate labels file.")
     sheet_path = path if suffix in SHEET_SUFFIXES else Path(labels) if labels else path / folders.METADATA
     sheet = read_sheet(sheet_path) if labels or sheet_path.is_file() else None
+    if sheet and path.is_dir() and not (labels or config.label_columns or manifest.has_labels(sheet)):
+        sheet = None  # A metadata.csv of captions, say. The folders are the labels.
     columns = Columns(id=config.id_column, labels=config.label_columns, need_labels=need_labels)
     if sheet and not own_columns:
         columns = columns.found_in(sheet)

@@ -54,7 +54,7 @@ def read_decisions(path: Path, config: Config, samples: pd.DataFrame, classes: S
     """`samples` has `id` and `given_label`. In the result, `label` is the final label, and blank for a drop."""
     sheet = label_studio.read_export(path) if path.suffix.lower() == ".json" else read_sheet(path)
     cells, id_column = sheet.filled(), _id_column(sheet, config)
-    verb_column, label_column = sheet.find(["decision"]), sheet.find([*LABEL_COLUMNS[:2], "correctedlabel"])
+    verb_column, label_column = sheet.find(["decision"]), sheet.find(["label"])
     if not id_column or not (verb_column or label_column):
         raise sheet.error(f"needs the columns `id`, `decision` and `label`. It has {listing(cells.columns)}")
 

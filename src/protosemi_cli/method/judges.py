@@ -53,7 +53,7 @@ class RidgeJudge:
             return (rows.float() @ landmarks.T).sub_(1).mul_(KERNEL_SHARPNESS).exp_()
 
         identity = torch.eye(len(landmarks), device=points.device)
-        gram = RIDGE_PENALTY * (kernel(landmarks) + 0.01 * identity).double().cpu()
+        gram = RIDGE_PENALTY * (kernel(landmarks) + 0.01 * identity).cpu().double()
         # Centred in float32, then restored in float64: the raw products would round the penalty away.
         mean = kernel(landmarks).mean(0)
         total = torch.zeros(len(landmarks), dtype=torch.float64)

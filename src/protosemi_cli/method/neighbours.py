@@ -7,7 +7,7 @@ from torch.nn.functional import normalize
 from protosemi_cli.method.beliefs import chunks
 
 CELL_ROWS = 200
-CELLS_PER_ROW = 10
+CELLS_PER_ROW = 8
 
 
 def centroids(points: Tensor, count: int, generator: torch.Generator) -> Tensor:

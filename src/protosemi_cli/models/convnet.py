@@ -39,7 +39,7 @@ class ConvNet(Network):
         """The first layer is fixed: the principal components of small patches, with both signs."""
         self.normalise.adapt(sample)
         side = self.whitening.shape[-1]
-        patches = unfold(self.normalise(sample), side, stride=side).transpose(1, 2).flatten(0, 1)
+        patches = unfold(self.normalise(sample), side, stride=side).transpose(1, 2).flatten(0, 1).cpu()
         variances, axes = torch.linalg.eigh(patches.T @ patches / len(patches))
         filters = (axes / (variances.clamp(min=0) + 5e-4).sqrt()).T[-WHITENED:].reshape(-1, 3, side, side)
         self.whitening.copy_(torch.cat([filters, -filters]))

@@ -13,9 +13,9 @@ class Head(Network):
 
     def __init__(self, class_count: int, width: int, dimensions: int, dropout: float) -> None:
         super().__init__()
+        self.dropout = dropout
         self.register_buffer("centre", torch.zeros(dimensions))
         self.classifier = nn.Sequential(
-            nn.Dropout(dropout),
             nn.Linear(dimensions, width),
             nn.ReLU(inplace=True),
             nn.Linear(width, class_count),
@@ -29,4 +29,7 @@ class Head(Network):
 
     def forward(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
         embedding = self.embed(vectors)
-        return self.classifier(embedding * len(self.centre) ** 0.5), embedding
+        features = embedding * len(self.centre) ** 0.5
+        if self.training and self.dropout:  # Twice as fast on a CPU as nn.Dropout, which cost more than the layers.
+            features = features * torch.rand_like(features).gt_(self.dropout).div_(1 - self.dropout)
+        return self.classifier(features), embedding

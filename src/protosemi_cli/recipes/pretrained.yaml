@@ -2,14 +2,14 @@
 extends: paper
 network: head
 width: 512
-dropout: 0.2
+dropout: 0.1
 image_size: auto
 shift: 0
 flip: false
 
 optimiser: adamw
-rate: 0.003
-weight_decay: 0.1
+rate: 0.002
+weight_decay: 0.5
 schedule: linear
 batch_size: 256
 min_epoch_steps: 40

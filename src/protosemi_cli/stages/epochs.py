@@ -34,7 +34,7 @@ class Epochs:
         bench = job.bench
         self.job, self.stage, self.key = job, stage, key
         self.path = job.run.path / stage / layout.CHECKPOINT
-        self.trainer = Trainer(job.config, bench.network_runtime, model, bench.inputs, int(bench.labels.active.sum()))
+        self.trainer = Trainer(job.config, bench.learning, model, bench.inputs, int(bench.labels.active.sum()))
         self.history: list[dict[str, Any]] = []
         self.carried: dict[str, Tensor] = {}  # What the stage adds to each checkpoint.
         self.test = bench.test(shared=True)
@@ -99,7 +99,7 @@ class Epochs:
         views = inference.test_views(config.test_flip and len(self.history) + 1 == config.epochs)
         for name, part in (("val_accuracy", self.held_out), ("test_accuracy", self.test)):
             if part and len(part[0]):
-                predicted = inference.predict(self.trainer.teacher, part[0], self.trainer.runtime, views).best()
+                predicted = inference.predict(self.trainer.teacher, part[0], self.job.bench.answering, views).best()
                 figures[name] = int((predicted == part[1]).sum()) / int((part[1] != BLANK).sum())
         return figures | ({"test_set": self.job.test_fingerprint} if self.test else {})
 

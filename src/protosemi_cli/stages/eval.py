@@ -25,7 +25,7 @@ def perform(job: Job, key: str) -> Outcome:
         return Outcome([], result | {"estimated_accuracy": float(chances.mean())})
 
     model, views = job.bench.trained_network("train"), inference.test_views(job.config.test_flip)
-    predicted = inference.predict(model, test[0], job.bench.network_runtime, views, shared=False).best()
+    predicted = inference.predict(model, test[0], job.bench.answering, views, shared=False).best()
     table = pd.DataFrame({
         "id": job.test_set.ids,
         "label": names.decode(test[1].cpu().numpy(), job.classes),

@@ -16,6 +16,7 @@ from protosemi_cli.errors import ProtosemiError, StateError
 from protosemi_cli.progress import note
 from protosemi_cli.stages.job import Job, decisions_digest
 from protosemi_cli.stages.request import Request, planned, settings_for
+from protosemi_cli.stages.sharing import adopt
 
 ON_ALL_RANKS = ("warmup", "split", "train")
 FORCED = ".forced.json"  # The stages that an unfinished --force has already redone.
@@ -23,13 +24,15 @@ FORCED = ".forced.json"  # The stages that an unfinished --force has already red
 
 def execute(request: Request, stages: Sequence[str]) -> dict[str, dict[str, Any]]:
     """Each stage's result, whether it ran now or before."""
-    with ranks.joined(), opened(request, stages[0]) as job:
+    with ranks.joined(), _opened(request, stages[0]) as job:
         if request.origin:
-            stages = _adopt(job, RunFolder(request.origin), stages)
+            stages = adopt(job, RunFolder(request.origin), stages)
         forced = _already_forced(job, stages)
         job.force = job.force and "warmup" not in forced
         replans = "warmup" in stages and (job.force or (len(stages) == 1 and "epochs" in request.settings))
         job.config = planned(job.config, job.run, replans)
+        if not request.force:
+            _protect_stale_work(job, stages)
         _require_earlier(job, stages[0])
         for stage in stages:
             job.force = request.force and stage not in forced
@@ -43,7 +46,7 @@ def execute(request: Request, stages: Sequence[str]) -> dict[str, dict[str, Any]
 
 
 @contextmanager
-def opened(request: Request, first_stage: str) -> Iterator[Job]:
+def _opened(request: Request, first_stage: str) -> Iterator[Job]:
     """A job whose run folder is locked. Bad settings are refused before the folder is made."""
     run = RunFolder(request.run)
     run.check_usable()
@@ -61,10 +64,20 @@ def opened(request: Request, first_stage: str) -> Iterator[Job]:
         )
 
 
-def save_settings(job: Job) -> None:
+def _save_settings(job: Job) -> None:
     if job.decision_files:
         write_table(job.run.path / layout.DECISIONS, job.decisions(job.samples))
     job.run.save_settings(job.config)
+
+
+def _protect_stale_work(job: Job, stages: Sequence[str]) -> None:
+    """Refuses at the start, so that a command that cannot finish changes nothing."""
+    changes = []
+    for stage, state in job.run.states(job.config).items():
+        if state == "stale":
+            changes += job.run.changes(stage, job.config, {})
+            if stage in stages:
+                job.run.refuse_to_replace(stage, changes)
 
 
 def _require_earlier(job: Job, stage: str) -> None:
@@ -74,8 +87,6 @@ def _require_earlier(job: Job, stage: str) -> None:
         job.run.finished(earlier)
         if changes := job.run.changes(earlier, job.config, {}):
             if stage == "train" and earlier == "repartition" and job.run.states(job.run.config())[earlier] == "done":
-                if not job.force:
-                    _refuse_to_replace(job, "train", changes)
                 _bring_up_to_date(job, earlier)
                 continue
             force = " --force" if earlier in EXPENSIVE else ""
@@ -98,7 +109,7 @@ def _bring_up_to_date(job: Job, stage: str) -> None:
     checkpoint = run.path / stage / layout.CHECKPOINT
     resumes = not record and checkpoint.is_file() and _checkpoint_key(job, stage) == key
     if not (is_current or resumes or job.force):
-        _refuse_to_replace(job, stage, changes or ["its settings or data differ"])
+        run.refuse_to_replace(stage, changes or ["its settings or data differ"])
     if not is_current and stage in EXPENSIVE:
         _check_inputs(job, stage)
     if job.config.truth != run.settings().get("truth"):
@@ -109,8 +120,8 @@ def _bring_up_to_date(job: Job, stage: str) -> None:
             run.reopen(stage)
             if not resumes:
                 checkpoint.unlink(missing_ok=True)
-        if mine:
-            save_settings(job)
+        if mine and (is_current or stage in EXPENSIVE):  # A cheap stage that fails leaves the settings as they were.
+            _save_settings(job)
     if is_current:
         note(f"{stage} is up to date.")
         return
@@ -120,6 +131,7 @@ def _bring_up_to_date(job: Job, stage: str) -> None:
         outcome = import_module(f"protosemi_cli.stages.{stage}").perform(job, key)
     with ranks.turn_to_write() as mine:
         if mine:
+            _save_settings(job)
             outputs = {name: files.file_digest(run.path / stage / name) for name in outcome.files}
             result = outcome.result | {"seconds": round(time.monotonic() - started, 2)}
             run.save_record(stage, Record(settings=settings, inputs=inputs, outputs=outputs, result=result))
@@ -149,15 +161,6 @@ def _check_inputs(job: Job, stage: str) -> None:
         bench.network(pretrained=True)
 
 
-def _refuse_to_replace(job: Job, stage: str, changes: list[str]) -> None:
-    if (job.run.path / stage / layout.CHECKPOINT).is_file() or (stage in EXPENSIVE and job.run.record(stage)):
-        kind = "a finished" if job.run.record(stage) else "an unfinished"
-        raise StateError(
-            f"{job.run.path} holds {kind} {stage}, but {', '.join(changes)}. "
-            "Give --force to replace it, or use another --run."
-        )
-
-
 def _checkpoint_key(job: Job, stage: str) -> str | None:
     try:
         return files.read_header(job.run.path / stage / layout.CHECKPOINT).get("key")
@@ -175,31 +178,3 @@ def _already_forced(job: Job, stages: Sequence[str]) -> list[str]:
     path = job.run.path / FORCED
     marker = files.read_json(path) if job.force and path.is_file() else {}
     return marker["stages"] if marker and marker["key"] == _command_key(job, stages) else []
-
-
-def _adopt(job: Job, origin: RunFolder, stages: Sequence[str]) -> Sequence[str]:
-    """Copies the earlier stages of `origin`, and returns the stages that are left to run."""
-    if origin.path.resolve() == job.run.path.resolve():
-        raise ProtosemiError("--from and --run name the same folder.")
-    if stages[0] == "warmup":
-        stages = stages[1:]
-    earlier = STAGES[: STAGES.index(stages[0])]
-    states = origin.states(job.config)
-    if changes := origin.changes("warmup", job.config, {}):
-        raise StateError(f"The warm-up in {origin.path} cannot be shared: {', '.join(changes)}.")
-    shared = [stage for stage in earlier if states[stage] == "done"]
-    new = [stage for stage in shared if (own := job.run.record(stage)) is None or own.id != origin.finished(stage).id]
-    if not job.force:
-        for stage in STAGES[STAGES.index(new[0]) :] if new else ():
-            _refuse_to_replace(job, stage, [f"--from brings another {new[0]}"])
-    with ranks.turn_to_write() as mine:
-        if mine:
-            for stage in new:
-                job.run.adopt(stage, origin)
-            if (origin.path / layout.DECISIONS).is_file() and not (job.run.path / layout.DECISIONS).exists():
-                files.write_bytes(job.run.path / layout.DECISIONS, (origin.path / layout.DECISIONS).read_bytes())
-    # The cheap stages in between are made here if the origin lacks them under these settings.
-    return [
-        *(stage for stage in earlier if stage not in shared and stage in ("split", "repartition")),
-        *stages,
-    ]

@@ -43,7 +43,7 @@ def prediction_table(job: Job, data: Dataset) -> tuple[pd.DataFrame, list[str]]:
     """The table, and the classes in the data's labels that training never saw."""
     bench, classes = job.bench, job.classes
     inputs, model = bench.other_inputs(data, "The new data", shared=False), bench.trained_network("train")
-    views, runtime = inference.test_views(job.config.test_flip), bench.network_runtime
+    views, runtime = inference.test_views(job.config.test_flip), bench.answering
     parts, dense = [], []
     with track("Predicting", len(inputs), "samples") as advance:
         for rows in inference.batches(inputs, runtime):

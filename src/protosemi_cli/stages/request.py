@@ -36,6 +36,8 @@ def settings_for(request: Request, starts_run: bool) -> Config:
         if starts_run:
             raise ProtosemiError("Give --data PATH for your own data, or --subset NAME for CIFAR-N.")
         raise StateError(f"{run.path} is not a run yet. Run {start}, first.")
+    if given.get("test_data", stored.get("test_data")) != stored.get("test_data"):
+        stored["test_labels"] = None  # They belong to the other test set.
     config = resolve(stored, given)
     for name in PATH_SETTINGS:
         _refuse_inside(run, getattr(config, name))

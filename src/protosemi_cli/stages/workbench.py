@@ -28,10 +28,10 @@ class Workbench:
     def __init__(self, job: "Job") -> None:
         self.job = job
         self.runtime = runtime.choose(job.device, job.config.precision)
-        # A head is too small to repay bf16's casts or the compiler's minute.
-        self.network_runtime = (
-            replace(self.runtime, bf16=False, compiles=False) if job.config.network == "head" else self.runtime
-        )
+        # A head is too small to repay the compiler's minute, and so cheap that its answers can be exact.
+        is_head = job.config.network == "head"
+        self.learning = replace(self.runtime, compiles=False) if is_head else self.runtime
+        self.answering = replace(self.runtime, bf16=False) if is_head else self.runtime
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, device=self.runtime.device)
@@ -98,7 +98,7 @@ class Workbench:
 
     @cached_property
     def selector(self) -> Selector:
-        return Selector(self.job.config, self.network_runtime, self.inputs, self.labels)
+        return Selector(self.job.config, self.learning, self.inputs, self.labels)
 
     def network(self, pretrained: bool = False) -> Network:
         model = build(self.job.config, self.blueprint, pretrained)

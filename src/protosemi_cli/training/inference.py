@@ -9,6 +9,7 @@ from protosemi_cli import ranks
 from protosemi_cli.method.beliefs import Beliefs
 from protosemi_cli.models.base import Network
 from protosemi_cli.models.head import Head
+from protosemi_cli.progress import track
 from protosemi_cli.training.runtime import Runtime
 
 View = Callable[[Tensor], Tensor]
@@ -67,7 +68,10 @@ def _over_rows(
     """Each rank fills its own batches of the results, and a sum joins them."""
     parts = batches(inputs, runtime)
     results = [part.new_zeros(len(inputs), part.shape[1]) for part in work(runtime.fetch(inputs, slice(1)))]
-    for rows in parts[ranks.RANK :: ranks.COUNT] if shared else parts:
-        for result, part in zip(results, work(runtime.fetch(inputs, rows)), strict=True):
-            result[rows] = part
+    mine = parts[ranks.RANK :: ranks.COUNT] if shared else parts
+    with track("Scoring", len(mine), "batches") as advance:
+        for rows in mine:
+            for result, part in zip(results, work(runtime.fetch(inputs, rows)), strict=True):
+                result[rows] = part
+            advance(1)
     return [ranks.add_up(result) for result in results] if shared else results

@@ -13,12 +13,15 @@ from protosemi_cli.models.base import Network
 
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Jordan et al. (2024), "Muon".
 NEWTON_SCHULZ_STEPS = 3
+MOST_EXTRA_DECAY = 40
 MUON_VECTOR_RATE, MUON_VECTOR_MOMENTUM = 1.4, 0.85
 
 
 class Optimiser:
-    def __init__(self, config: Config, model: Network, bf16: bool) -> None:
+    def __init__(self, config: Config, model: Network, bf16: bool, passes: float = 1) -> None:
+        """Small data is passed over several times an epoch, and needs as much more decay not to be memorised."""
         self.config = config
+        self.weight_decay = config.weight_decay * min(max(1, passes), MOST_EXTRA_DECAY)
         self.precision = torch.bfloat16 if bf16 else torch.float32
         self.parameters = dict(model.named_parameters())
         pretrained = set(model.pretrained_parameters())
@@ -54,7 +57,7 @@ class Optimiser:
     def _sgd(self, names: list[str], rate: float, nesterov_momentum: float = 0) -> None:
         weights, gradients, momenta = self._lists(names, "momentum")
         sgd(
-            weights, gradients, momenta, fused=True, lr=rate, weight_decay=self.config.weight_decay,
+            weights, gradients, momenta, fused=True, lr=rate, weight_decay=self.weight_decay,
             momentum=nesterov_momentum or self.config.momentum, nesterov=bool(nesterov_momentum),
             dampening=0, maximize=False,
         )  # fmt: skip
@@ -63,7 +66,7 @@ class Optimiser:
         weights, gradients, momenta, variances, steps = self._lists(names, "momentum", "variance", "steps")
         adamw(
             weights, gradients, momenta, variances, [], steps, fused=True, lr=rate, eps=1e-8, amsgrad=False,
-            weight_decay=self.config.weight_decay, beta1=self.config.momentum, beta2=0.99, maximize=False,
+            weight_decay=self.weight_decay, beta1=self.config.momentum, beta2=0.99, maximize=False,
         )  # fmt: skip
 
     def _muon(self, names: list[str], rate: float) -> None:

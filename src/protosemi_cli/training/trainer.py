@@ -30,7 +30,7 @@ class Trainer:
         if inputs.ndim == 4:
             keep_freed_memory()
         self.steps = max(config.min_epoch_steps, row_count // config.batch_size)
-        self.optimiser = Optimiser(config, model, runtime.bf16)
+        self.optimiser = Optimiser(config, model, runtime.bf16, self.steps * config.batch_size / row_count)
         self.teacher = copy.deepcopy(model).requires_grad_(False) if config.averaging else model
         self._averaged = _float_state(self.teacher), _float_state(model)
         self.objective: Callable[..., Tensor] = Objective(model)

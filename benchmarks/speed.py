@@ -1,0 +1,100 @@
+"""Whole processes on embeddings: beside cleanlab, at ten times the rows, and command by command.
+
+python benchmarks/speed.py EMBEDDINGS {cleanlab,scaling,classes,commands}
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from common import PROTOSEMI, Timed, markdown, timed
+
+CLEANLAB = """
+import sys, numpy, pandas
+from cleanlab.classification import CleanLearning
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
+labels = pandas.factorize(pandas.read_csv(sys.argv[2])["label"])[0]
+CleanLearning(LogisticRegression(C=10, max_iter=1000), seed=0).fit(normalize(numpy.load(sys.argv[1])), labels)
+"""
+API = """
+import sys, numpy, pandas
+from protosemi_cli import api
+api.find_label_issues(numpy.load(sys.argv[1]), pandas.read_csv(sys.argv[2])["label"])
+"""
+REPEATS = 3
+
+
+def run(vectors: Path, labels: Path, scratch: Path) -> Timed:
+    return timed(*PROTOSEMI, "run", "--data", vectors, "--labels", labels, "--run", tempfile.mkdtemp(dir=scratch))
+
+
+def saved(vectors: np.ndarray, labels: np.ndarray, scratch: Path) -> tuple[Path, Path]:
+    np.save(scratch / "vectors.npy", vectors)
+    pd.DataFrame({"label": labels}).to_csv(scratch / "labels.csv", index=False)
+    return scratch / "vectors.npy", scratch / "labels.csv"
+
+
+def cleanlab(folder: Path, scratch: Path) -> dict[str, Timed]:
+    """The median of alternating repeats."""
+    files = folder / "cifar10" / "train.npy", folder / "cifar10" / "rand1.csv"
+    pairs = [(timed(sys.executable, "-c", CLEANLAB, *files), run(*files, scratch)) for _ in range(REPEATS)]
+    medians = [sorted(times, key=lambda one: one.seconds)[REPEATS // 2] for times in zip(*pairs, strict=True)]
+    return dict(zip(("cleanlab", "protosemi run"), medians, strict=True))
+
+
+def scaling(folder: Path, scratch: Path) -> dict[str, Timed]:
+    """Larger sets are copies of the real one, each with its own jitter."""
+    vectors, labels = np.load(folder / "cifar10" / "train.npy"), pd.read_csv(folder / "cifar10" / "rand3.csv")["label"]
+    results, random = {}, np.random.default_rng(0)
+    for count in (5000, 50_000, 500_000):
+        rows = np.arange(count) % len(vectors)
+        jittered = vectors[rows] + 0.5 * vectors.std(0) * random.standard_normal((count, vectors.shape[1]), np.float32)
+        files, size = saved(jittered, labels.to_numpy()[rows], scratch), jittered.nbytes / 2**30
+        del jittered  # A child's peak memory starts from its parent's.
+        results[f"{count:,} rows, {size:.2f} GiB"] = run(*files, scratch)
+    return results
+
+
+def classes(_: Path, scratch: Path) -> dict[str, Timed]:
+    random, count, class_count = np.random.default_rng(0), 200_000, 5000
+    truth = random.integers(class_count, size=count)
+    vectors = random.standard_normal((class_count, 64), np.float32)[truth] + random.standard_normal(
+        (count, 64), np.float32
+    )
+    given = np.where(random.random(count) < 0.2, random.integers(class_count, size=count), truth)
+    return {"200,000 rows, 5,000 classes": run(*saved(vectors, given, scratch), scratch)}
+
+
+def commands(folder: Path, scratch: Path) -> dict[str, Timed]:
+    data, results = folder / "cifar10", {"import torch": timed(sys.executable, "-c", "import torch")}
+    source = ["--data", data / "train.npy", "--labels", data / "rand2.csv"]
+    source += ["--test-data", data / "test.npy", "--test-labels", data / "test.csv"]
+    for name, options in {
+        "--help": [], "warmup": source, "split": [], "repartition": [], "train": [], "eval": [], "report": [],
+        "status": [], "predict": [data / "test.npy"], "export manifest": [scratch / "clean.csv"],
+        "export onnx": [scratch / "model"],
+    }.items():  # fmt: skip
+        results[name] = timed(*PROTOSEMI, *name.split(), *options, PROTOSEMI_RUN=scratch / "run")
+    results["demo"] = timed(*PROTOSEMI, "demo", "--run", scratch / "demo")
+    results["api.find_label_issues"] = timed(sys.executable, "-c", API, data / "train.npy", data / "rand2.csv")
+    return results
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (cleanlab, scaling, classes, commands)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("embeddings", type=Path, help="holds cifar10/")
+    parser.add_argument("part", choices=parts)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        results = parts[args.part](args.embeddings, Path(scratch))
+    rows = [(name, result.seconds, result.gibibytes) for name, result in results.items()]
+    print(markdown(pd.DataFrame(rows, columns=["Process", "Seconds", "Peak GiB"])))
+
+
+if __name__ == "__main__":
+    main()
