@@ -1,5 +1,6 @@
 """Manifests, labels, truth and decisions as people and spreadsheets save them."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,7 @@ def test_a_manifest_saved_in_any_usual_way_is_the_same_data(manifest, backbone):
         (lambda text: text.replace("label", "label,Label").encode(), "more than one column"),
         (lambda text: (text + ",red\n").encode(), "no path in line 62"),
         (lambda text: b"file_name,label\n", "no rows"),
+        (lambda text: re.sub(r"(.*png),.*", r"\1,of \1.", text).encode(), "No two samples share a label"),
         (lambda text: b"", "is empty"),
         (lambda text: b"label" + b"\n" * 16_000_100, "limit of 16,000,000 rows"),
     ],
@@ -118,3 +120,9 @@ def test_row_numbers_must_cover_the_array_unless_named(data):
 def test_metadata_without_labels_leaves_them_to_the_folders(folder, backbone):
     (folder / "metadata.csv").write_text("file_name,text\nred/00.png,a caption\nred/01.png,another\n")
     assert sorted(result_of("warmup", "--data", folder, *backbone)["classes"]) == ["blue", "green", "red"]
+
+
+def test_accents_match_in_either_unicode_form(manifest, folder, backbone):
+    (folder / "red/05.png").rename(folder / "red/e\u0301.png")
+    manifest.write_text(manifest.read_text().replace("red/05", "red/\u00e9"), encoding="utf-8")
+    assert result_of("warmup", "--data", manifest, *backbone)["samples"] == 60

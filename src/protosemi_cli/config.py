@@ -227,6 +227,8 @@ def _typed(name: str, value: Any, annotation: Any) -> Any:
             valid.append("a number")
         elif type(value) is option:
             return value
+        elif option is int and isinstance(value, str) and value.isdecimal() and len(value) < 20:
+            return int(value)
         elif option is not type(None):
             valid.append({int: "a whole number", bool: "true, false", str: "text"}[option])
     raise ProtosemiError(f"{name} cannot be {str(value)[:80]!r}. Valid: {', '.join(valid)}.")

@@ -43,7 +43,8 @@ def _evaluated(result: Mapping[str, Any]) -> str:
         "balanced_accuracy": "Balanced by class: {:.2%}",
         "best_accuracy": "Best test epoch, for comparison with papers: {:.2%}",
         "val_accuracy": "On the noisy hold-out: {:.2%}",
-        "estimated_accuracy": "There is no test set. An estimate from the training data, likely too high: {:.1%}",
+        "label_agreement": "There is no test set. Predictions agree with {:.1%} of the given labels.",
+        "estimated_accuracy": "Allowing for wrong labels, an optimistic estimate of the accuracy is {:.1%}.",
     }
     return "\n".join(line.format(result[key]) for key, line in lines.items() if result.get(key) is not None)
 

@@ -1,5 +1,7 @@
 """From settings to data sets. A new kind of source is added here."""
 
+import os
+import unicodedata
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from protosemi_cli.data.sheet import read_sheet
 from protosemi_cli.errors import ProtosemiError, listing
 from protosemi_cli.progress import note
 
+FEWEST_TO_REPEAT = 4
 SHEET_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
@@ -38,6 +41,10 @@ def training_set(config: Config) -> Dataset:
         raise ProtosemiError(
             f"The labels name {len(classes):,} classes ({listing(classes, 3)}), more than the limit of "
             f"{MAX_CLASSES:,}. If that is the wrong column, give --label-column."
+        )
+    if len(data.votes) > FEWEST_TO_REPEAT and data.votes["label"].is_unique and not source:
+        raise ProtosemiError(
+            f"No two samples share a label ({listing(classes, 3)}). If that is the wrong column, give --label-column."
         )
     if config.noise:
         return noise.inject(data, config.noise, config.noise_seed, source.usual_mistakes if source else None)
@@ -105,9 +112,15 @@ def _built_in(config: Config) -> Cifar | Digits | None:
     return Digits() if config.subset == "digits" else Cifar(config.subset, config.data_dir)
 
 
+def _on_disk(base: Path, name: str) -> str:
+    """macOS spells an accent as two characters, and a manifest from elsewhere as one."""
+    spellings = () if name.isascii() else (name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD")))
+    return str(base / next((spelling for spelling in spellings if os.path.lexists(base / spelling)), name))
+
+
 def _with_images(listed: Listing, base: Path, limit: int | None, skip: bool) -> Dataset:
     ids = listed.ids[:limit]
-    found = pixels.inspect([str(base / name) for name in ids])
+    found = pixels.inspect([_on_disk(base, name) for name in ids])
     skipped = [f"{name}: {cause}" for name, cause in zip(ids, found, strict=True) if isinstance(cause, str)]
     lines = "".join(f"\n  {line}" for line in skipped)
     if len(skipped) == len(ids):

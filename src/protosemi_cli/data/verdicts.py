@@ -96,7 +96,7 @@ def _rows(cited: pd.Series, ids: Sequence[str], config: Config, origin: Path) ->
         return names.tidy(os.path.normpath(f"{folder}/{name}".replace("\\", "/")))
 
     row_of = {name: row for row, name in enumerate(ids)}
-    rows = np.array([row_of.get(name, -1) for name in cited], dtype=np.int64)
+    rows = np.array([row_of.get(name, row_of.get(name.removesuffix(".0"), -1)) for name in cited], dtype=np.int64)
     if (rows < 0).any():
         row_of = {key(base, name): row for row, name in enumerate(ids)}
         for folder in (base, str(origin.resolve().parent), ""):

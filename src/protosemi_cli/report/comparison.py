@@ -122,8 +122,12 @@ class Comparison:
             return show(None if pd.isna(run.get(key)) else run[key])
 
         rows = [
-            [run["data"], *(cell(run, key, count) for key in ("train_samples", "test_samples", "classes"))]
-            + [cell(run, "wrong_before", percent), paper.NOISE_RATE.get(run["paper_subset"], "")]
+            [
+                run["data"],
+                *(cell(run, key, count) for key in ("train_samples", "test_samples", "classes")),
+                cell(run, "wrong_before", percent),
+                paper.NOISE_RATE.get(run["paper_subset"], ""),
+            ]
             for _, run in self.runs.drop_duplicates("data").iterrows()
         ]
         return Table(

@@ -24,9 +24,6 @@ def overview(findings: Findings) -> dict[str, Any]:
     labelled = table[table["given_label"] != ""]
     changed = labelled["corrected_label"] != labelled["given_label"]
     open_issues = labelled[labelled["is_label_issue"] & (labelled["decision"] == "")]
-    chance_right = np.where(
-        changed & (labelled["decision"] == ""), labelled["suggested_score"], labelled["label_score"]
-    )
     return {
         "samples": len(table),
         "unlabelled": len(table) - len(labelled),
@@ -39,7 +36,6 @@ def overview(findings: Findings) -> dict[str, Any]:
             kind: int((labelled["noise_type"] == kind).sum()) for kind in ("factual", "ambiguous", "unresolved")
         },
         "estimated_noise_rate": float(1 - labelled["label_score"].mean()),
-        "estimated_wrong_after": float(np.where(labelled["decision"] == "", 1 - chance_right, 0).mean()),
     }
 
 

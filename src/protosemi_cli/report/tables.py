@@ -91,8 +91,8 @@ def circles_table(alternatives: Sequence[Mapping[str, Any]]) -> Table:
             f"{row['alpha']:.2f}",
             f"{row['beta']:.2f}",
             *(count(row[key]) for key in ("samples", "corrections", "right")),
+            percent(row["accuracy"]),
         ]
-        + [percent(row["accuracy"])]
         for row in alternatives
     ]
     columns = ["α", "β", "Samples moved", "Corrections", "Right", "Accuracy, %"]
@@ -123,7 +123,7 @@ def summary_table(result: Mapping[str, Any]) -> Table:
         ("Test accuracy, last epoch, %", percent(found.get("accuracy"))),
         ("Test accuracy, best test epoch, %", percent(found.get("best_accuracy"))),
         ("Accuracy on the noisy hold-out, %", percent(found.get("val_accuracy"))),
-        ("Accuracy, % (estimate, without a test set)", percent(found.get("estimated_accuracy"))),
+        ("Accuracy, % (optimistic estimate: no test set)", percent(found.get("estimated_accuracy"))),
     ]
     title = "Summary" if result["is_trained"] else "Summary, from the partition alone: `train` has not run"
     return Table("summary", title, ["Measure", "Value"], [list(row) for row in rows if row[1]])

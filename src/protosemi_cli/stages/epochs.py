@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -61,22 +61,22 @@ class Epochs:
         """`prepare` gives an epoch's lesson, and figures to log with it."""
         start, steps = len(self.history), self.trainer.steps
         with track(self.stage, end * steps, "steps", start * steps) as advance:
-            forecast = self._forecast()
             for epoch in range(start, end):
                 started = time.monotonic()
                 lesson, figures = prepare(epoch)
-                loss = self.trainer.train_epoch(epoch, lesson, lambda count: (advance(count), next(forecast, None))[0])
-                weights = [tensor.isfinite().all() for tensor in self.trainer.model.state_dict().values()]
-                if not (math.isfinite(loss) and torch.stack(weights).all()):
-                    kept = f"The checkpoint of epoch {epoch} is kept. " if epoch else ""
-                    raise ProtosemiError(
-                        f"The loss or the weights became NaN in epoch {epoch + 1}. {kept}Try a lower rate: --set rate=..."
-                    )
+                total, stepping = torch.zeros((), device=self.trainer.runtime.device), time.monotonic()
+                for step, step_loss in enumerate(self.trainer.losses(epoch, lesson), start=1):
+                    total += step_loss
+                    advance(1)
+                    if (epoch, step) == (start, STEPS_BEFORE_FORECAST):
+                        self._warn_if_long((time.monotonic() - stepping) / step)
+                loss = float(ranks.add_up(total)) / (steps * ranks.COUNT)  # The one value that is read back.
+                self._require_finite(loss, epoch)
                 rate = schedule.rate(self.job.config, epoch)
                 self.history.append({"epoch": epoch + 1, "rate": rate, "loss": loss, **figures, **self._accuracies()})
                 self.save()
                 note(_epoch_line(self.history[-1], end, time.monotonic() - started))
-        if not self.path.is_file() or start >= end:
+        if start >= end:  # Nothing was left to train, but the stage's files must still be whole.
             self.save()
 
     def save(self) -> None:
@@ -92,6 +92,14 @@ class Epochs:
             **{key: last.get(key) for key in ("loss", "test_accuracy", "val_accuracy")},
         }
 
+    def _require_finite(self, loss: float, epoch: int) -> None:
+        weights = [tensor.isfinite().all() for tensor in self.trainer.model.state_dict().values()]
+        if not (math.isfinite(loss) and torch.stack(weights).all()):
+            kept = f"The checkpoint of epoch {epoch} is kept. " if epoch else ""
+            raise ProtosemiError(
+                f"The loss or the weights became NaN in epoch {epoch + 1}. {kept}Try a lower --set rate=R."
+            )
+
     def _accuracies(self) -> dict[str, Any]:
         """Logged only: nothing is chosen by them."""
         figures: dict[str, Any] = {}
@@ -103,17 +111,11 @@ class Epochs:
                 figures[name] = int((predicted == part[1]).sum()) / int((part[1] != BLANK).sum())
         return figures | ({"test_set": self.job.test_fingerprint} if self.test else {})
 
-    def _forecast(self) -> Iterator[None]:
-        """Resumed after each step. Warns of a very long run on a CPU, once the first steps show its pace."""
-        config, started = self.job.config, time.monotonic()
-        for _ in range(STEPS_BEFORE_FORECAST):
-            yield
-        epoch_seconds = (time.monotonic() - started) / STEPS_BEFORE_FORECAST * self.trainer.steps
-        done = len(self.history)
+    def _warn_if_long(self, step_seconds: float) -> None:
+        config, done = self.job.config, len(self.history)
         later_cost = MIXMATCH_COST if self.stage == "warmup" and config.views > 1 else 1
-        seconds = epoch_seconds * (
-            max(0, config.warmup_epochs - done) + (config.epochs - max(done, config.warmup_epochs)) * later_cost
-        )
+        epochs = max(0, config.warmup_epochs - done) + (config.epochs - max(done, config.warmup_epochs)) * later_cost
+        seconds = epochs * self.trainer.steps * step_seconds
         if seconds > LONG_SECONDS and self.trainer.runtime.device.type == "cpu":
             note(
                 f"On this CPU, all {config.epochs} epochs will take about {duration(seconds)}. "

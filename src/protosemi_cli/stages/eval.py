@@ -21,8 +21,7 @@ def perform(job: Job, key: str) -> Outcome:
     result["val_accuracy"] = history[-1].get("val_accuracy")
     test = job.bench.test(shared=False)
     if test is None or job.test_set is None:
-        chances = read_tensors(job.run.file("train", layout.SCORES))["predicted_chance"]
-        return Outcome([], result | {"estimated_accuracy": float(chances.mean())})
+        return Outcome([], result | _estimates(job))
 
     model, views = job.bench.trained_network("train"), inference.test_views(job.config.test_flip)
     predicted = inference.predict(model, test[0], job.bench.answering, views, shared=False).best()
@@ -42,3 +41,14 @@ def perform(job: Job, key: str) -> Outcome:
         best = max([*logged, last], key=lambda row: row["test_accuracy"])
         result |= {"best_accuracy": best["test_accuracy"], "best_epoch": best["epoch"]}
     return Outcome([PREDICTIONS], result)
+
+
+def _estimates(job: Job) -> dict[str, float]:
+    """From the training data. Wrong labels make the first too low, and trusting our corrections the second too high."""
+    scores = read_tensors(job.run.file("train", layout.SCORES))
+    given = job.samples["given_label"]
+    agrees = given == names.decode(scores["predicted"].numpy(), job.classes)
+    return {
+        "label_agreement": float(agrees[given != ""].mean()),
+        "estimated_accuracy": float(scores["predicted_chance"].mean()),
+    }

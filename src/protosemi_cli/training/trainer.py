@@ -45,18 +45,6 @@ class Trainer:
             with warnings.catch_warnings(action="ignore", category=FutureWarning):
                 self.objective = torch.nn.parallel.DistributedDataParallel(self.objective, broadcast_buffers=False)
 
-    def train_epoch(self, epoch: int, lesson: Lesson, advance: Callable[[int], None]) -> float:
-        """Returns the mean loss, which is the one value that an epoch reads back."""
-        total = torch.zeros((), device=self.runtime.device)
-        for loss in self.losses(epoch, lesson):
-            total += loss
-            advance(1)
-        if ranks.COUNT > 1:
-            for statistic in (*self.model.buffers(), *self.teacher.buffers()):
-                if statistic.is_floating_point():
-                    statistic.copy_(ranks.add_up(statistic.contiguous()) / ranks.COUNT)
-        return float(ranks.add_up(total)) / (self.steps * ranks.COUNT)
-
     def losses(self, epoch: int, lesson: Lesson) -> Iterator[Tensor]:
         """Takes the epoch's steps, one for each loss drawn."""
         config, device, class_count = self.config, self.runtime.device, len(lesson.class_weights)
@@ -104,6 +92,7 @@ class Trainer:
                 span = min(config.averaging * self.steps, 0.1 * time * self.steps)  # Short while the run is young.
                 torch._foreach_lerp_(*self._averaged, 1 / max(1.0, span))
             yield loss.detach()
+        self._share_statistics()
 
     def state(self) -> dict[str, Tensor]:
         """The live tensors, so that loading is a copy into them."""
@@ -111,6 +100,12 @@ class Trainer:
         if self.config.averaging:
             parts["average"] = self.teacher.state_dict()
         return {f"{part}.{name}": tensor for part, tensors in parts.items() for name, tensor in tensors.items()}
+
+    def _share_statistics(self) -> None:
+        """Each rank's BatchNorm has seen only its own rows."""
+        for name, statistic in (*self.model.named_buffers(), *self.teacher.named_buffers()):
+            if ranks.COUNT > 1 and name.endswith(("running_mean", "running_var")):
+                ranks.add_up(statistic).div_(ranks.COUNT)
 
     def _guess(self, views: Tensor, count: int) -> Tensor:
         """A compiled graph always guesses the most rows that can be unlabelled."""
