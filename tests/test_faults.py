@@ -12,6 +12,7 @@ import pytest
 from helpers import PROGRAM, STAGES, TINY_PAPER, cifar, cli, contents, error_of, labels_of, result_of, write_labels
 
 from protosemi_cli.artifacts.run import RunFolder
+from protosemi_cli.training import schedule
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 
@@ -52,8 +53,6 @@ def test_a_forced_run_on_images_resumes_bit_for_bit(recipe, stop):
 
 
 def test_nan_stops_training_and_keeps_the_last_good_checkpoint(data, monkeypatch):
-    from protosemi_cli.training import schedule
-
     with monkeypatch.context() as patch:
         patch.setattr(schedule, "rate", lambda config, time: 0.01 if time < 2 else 1e30)
         assert "NaN in epoch 3" in error_of("run", *data.options)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import timm
+import torch
 from helpers import COLOURS, TINY_PAPER, cli, contents, error_of, labels_of, photos, picture, result_of
 from PIL import Image
 from safetensors.numpy import load_file
@@ -153,8 +154,6 @@ def test_a_wrong_backbone_is_a_clear_error(folder, backbone):
     "name", ["resnet18.a1_in1k", "vit_small_patch16_224.augreg_in21k_ft_in1k", "convnext_tiny.in12k_ft_in1k_384"]
 )
 def test_preprocessing_matches_timms(name):
-    import torch
-
     Image.fromarray(np.random.default_rng(0).integers(256, size=(6, 9, 3), dtype=np.uint8)).resize((900, 600)).save(
         "a.png"
     )

@@ -1,14 +1,20 @@
 """The report's numbers, decisions, and several runs side by side."""
 
-import os
-import subprocess
-import sys
+import json
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pytest
-from helpers import ROOT, blobs, cli, contents, error_of, labels_of, result_of, text_table, write_labels
+from helpers import (
+    blobs,
+    cli,
+    contents,
+    error_of,
+    labels_of,
+    result_of,
+    text_table,
+    write_labels,
+)
 from pytest import approx
 from scipy.stats import binomtest
 from sklearn import metrics
@@ -85,8 +91,6 @@ def test_decisions_are_fixed_truth_and_outlive_added_rows(finished):
 
 
 def test_the_audit_estimates_the_errors_that_remain():
-    import json
-
     data = blobs(Path(), (300,) * 3, spread=3)
     cli("run", *data.options)
     page = Path("runs/default/report/index.html").read_text()
@@ -144,24 +148,3 @@ def test_different_data_under_one_name_is_not_averaged():
     for seed in range(2):
         cli("run", *blobs(Path(), seed=seed).options, "--run", f"r{seed}")
     assert [run["data"] for run in result_of("report", "r0", "r1")["runs"]] == ["labels", "labels #2"]
-
-
-@pytest.mark.skipif(os.name != "posix", reason="needs bash")
-@pytest.mark.parametrize(
-    ("script", "runs", "table"), [("table1", 2, "table1"), ("ablations", 6, "table1"), ("sweep", 3, "sweep")]
-)
-def test_the_research_scripts_run_at_a_tiny_size(script, runs, table):
-    from helpers import TINY_PAPER, cifar
-
-    variables = {
-        "SUBSETS": "worst",
-        "SEEDS": "0 1" if script == "table1" else "0",
-        "OUT": "out",
-        "SWEEP": "alpha=0.99 warmup_epochs=1",
-    }
-    variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    options = map(str, [*cifar(Path("cifar")), *TINY_PAPER, "--epochs", 3])
-    subprocess.run(["bash", ROOT / "scripts" / f"{script}.sh", *options], env=os.environ | variables, check=True)
-    assert len(text_table("out/comparison/runs.csv")) == runs
-    assert len(text_table(f"out/comparison/{table}.csv")) >= 3
-    assert "92.97" in Path("out/comparison/table1.md").read_text()

@@ -156,6 +156,7 @@ def test_test_and_true_labels_change_no_training(finished):
 def test_without_a_test_set_eval_gives_an_estimate_and_says_so(data):
     result = result_of("run", *data.source, "--val-fraction", 0.25, "--set", "min_epoch_steps=8")["eval"]
     assert result["accuracy"] is None and result["estimated_accuracy"] > 0.9
+    assert result["label_agreement"] == pytest.approx((data.given == data.truth).mean(), abs=0.02)
     held_out = text_table("runs/default/warmup/samples.csv")["role"] == "val"
     assert held_out.sum() == 45
     assert result["val_accuracy"] == pytest.approx((data.given == data.truth)[held_out].mean(), abs=0.05)

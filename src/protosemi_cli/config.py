@@ -74,6 +74,7 @@ class Config:
 
     split_views: int = setting("split", "Augmented views a split; 0 is the plain image", within=(0, 8))
     judges: tuple[Judge, ...] = setting("split", "Whose scores decide the split")
+    small_data_judges: tuple[Judge, ...] = setting("split", "The same with `noise_model` and under 30,000 rows")
     noise_model: bool = setting("split", "Weigh the labels through a transition matrix")
     balance: bool = setting("split", "Keep classes from swallowing each other")
     boldness: float = setting("split", "Largest factor on the judges' scores", within=(1, 10))
@@ -116,7 +117,7 @@ class Config:
                 f"alpha ({self.alpha}) is below beta ({self.beta}). Both are cosine similarities: "
                 "valid values are -1 <= beta <= alpha <= 1, or auto.",
             )
-        _require(bool(self.judges), f"judges needs at least one of {listing(get_args(Judge))}.")
+        _require(bool(self.judges and self.small_data_judges), f"judges needs at least one of {listing(get_args(Judge))}.")
         _require(self.noise_model or self.judges == ("network",), "Judges other than `network` need noise_model.")
 
     def as_dict(self) -> dict[str, Any]:

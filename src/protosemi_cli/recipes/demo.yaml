@@ -5,8 +5,5 @@ image_size: 16
 flip: false
 test_flip: false
 batch_size: 64
-split_every: 1
-mixup: 0
-late_mixup: 0
 warmup_epochs: 4
 epochs: 12

@@ -23,6 +23,7 @@ flip: true
 
 split_views: 2
 judges: [network]
+small_data_judges: [ridge, neighbours, prototypes]
 noise_model: false
 balance: false
 boldness: 1

@@ -18,13 +18,16 @@ from protosemi_cli.training import inference
 from protosemi_cli.training.augment import weak_view
 from protosemi_cli.training.runtime import Runtime
 
-# The network has seen each row's label. Beside judges that have not, it is heard only within these bounds.
-FEWEST_ROWS_TO_GENERALISE, MOST_EPOCHS_TO_GENERALISE = 30_000, 10
+# A network has seen each row's label, and memorises it on few rows or over many epochs.
+SMALL_DATA_ROWS = 30_000
+MOST_EPOCHS_BESIDE_OTHERS = 10
 
 
 class Selector:
     def __init__(self, config: Config, runtime: Runtime, inputs: Tensor, labels: Labels) -> None:
         self.config, self.runtime, self.inputs, self.labels = config, runtime, inputs, labels
+        is_small = config.noise_model and int(labels.active.sum()) < SMALL_DATA_ROWS
+        self.names = config.small_data_judges if is_small else config.judges
         self._epoch: int | None = None
         self._embeddings: Tensor | None = None
         self._judges: list[Judge] | None = None
@@ -38,8 +41,7 @@ class Selector:
         """
         config, labels = self.config, self.labels
         judges = self._embedding_judges(model, epoch)
-        may_memorise = int(labels.active.sum()) < FEWEST_ROWS_TO_GENERALISE or epoch > MOST_EPOCHS_TO_GENERALISE
-        if "network" in config.judges and not (judges and may_memorise):
+        if "network" in self.names and not (judges and epoch > MOST_EPOCHS_BESIDE_OTHERS):
             torch.manual_seed(seed_for(config.seed, epoch, f"split {ranks.RANK}"))
             views: list[inference.View] = [partial(weak_view, shift=config.shift, flip=config.flip)]
             predictions = inference.predict(
@@ -61,10 +63,10 @@ class Selector:
         return self._embeddings
 
     def _embedding_judges(self, model: Network, epoch: int) -> list[Judge]:
-        if self.config.judges == ("network",):
+        if self.names == ("network",):
             return []
         embeddings = self.embeddings(model, epoch)
         if self._judges is None:
             seed = seed_for(self.config.seed, 0, "judges")
-            self._judges = embedding_judges(self.config.judges, embeddings, self.labels.active, seed)
+            self._judges = embedding_judges(self.names, embeddings, self.labels.active, seed)
         return self._judges
