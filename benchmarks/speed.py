@@ -25,11 +25,12 @@ import sys, numpy, pandas
 from protosemi_cli import api
 api.find_label_issues(numpy.load(sys.argv[1]), pandas.read_csv(sys.argv[2])["label"])
 """
-REPEATS = 3
 
 
-def run(vectors: Path, labels: Path, scratch: Path) -> Timed:
-    return timed(*PROTOSEMI, "run", "--data", vectors, "--labels", labels, "--run", tempfile.mkdtemp(dir=scratch))
+def run(vectors: Path, labels: Path, scratch: Path, *options: object) -> Timed:
+    return timed(
+        *PROTOSEMI, "run", "--data", vectors, "--labels", labels, "--run", tempfile.mkdtemp(dir=scratch), *options
+    )
 
 
 def saved(vectors: np.ndarray, labels: np.ndarray, scratch: Path) -> tuple[Path, Path]:
@@ -39,11 +40,12 @@ def saved(vectors: np.ndarray, labels: np.ndarray, scratch: Path) -> tuple[Path,
 
 
 def cleanlab(folder: Path, scratch: Path) -> dict[str, Timed]:
-    """The median of alternating repeats."""
     files = folder / "cifar10" / "train.npy", folder / "cifar10" / "rand1.csv"
-    pairs = [(timed(sys.executable, "-c", CLEANLAB, *files), run(*files, scratch)) for _ in range(REPEATS)]
-    medians = [sorted(times, key=lambda one: one.seconds)[REPEATS // 2] for times in zip(*pairs, strict=True)]
-    return dict(zip(("cleanlab", "protosemi run"), medians, strict=True))
+    results = {}
+    for repeat in (1, 2):
+        results[f"cleanlab, {repeat}"] = timed(sys.executable, "-c", CLEANLAB, *files)
+        results[f"protosemi run, {repeat}"] = run(*files, scratch)
+    return results
 
 
 def scaling(folder: Path, scratch: Path) -> dict[str, Timed]:
@@ -66,7 +68,7 @@ def classes(_: Path, scratch: Path) -> dict[str, Timed]:
         (count, 64), np.float32
     )
     given = np.where(random.random(count) < 0.2, random.integers(class_count, size=count), truth)
-    return {"200,000 rows, 5,000 classes": run(*saved(vectors, given, scratch), scratch)}
+    return {"200,000 rows, 5,000 classes, 2 epochs": run(*saved(vectors, given, scratch), scratch, "--epochs", 2)}
 
 
 def commands(folder: Path, scratch: Path) -> dict[str, Timed]:

@@ -21,7 +21,7 @@ def test_arrays_give_the_same_table_as_the_command_line(finished):
 def test_numbers_blanks_and_votes_come_back_as_they_went_in(data):
     given, truth = (np.unique(names, return_inverse=True)[1] for names in (data.given, data.truth))
     votes = np.stack([given, given], axis=1).astype(float)
-    votes[:10] = np.nan
+    votes[:10] = votes[::2, 0] = votes[1::2, 1] = np.nan
     table = api.find_label_issues(torch.tensor(np.load("train.npy")), votes, "kept", **SHORT).sort_index()
     assert table["given_label"][:10].isna().all() and (table["corrected_label"] == truth).mean() > 0.95
     Path("kept").rename("moved")

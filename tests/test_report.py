@@ -5,16 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from helpers import (
-    blobs,
-    cli,
-    contents,
-    error_of,
-    labels_of,
-    result_of,
-    text_table,
-    write_labels,
-)
+from helpers import blobs, cli, contents, error_of, labels_of, result_of, text_table, write_labels
 from pytest import approx
 from scipy.stats import binomtest
 from sklearn import metrics

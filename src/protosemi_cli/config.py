@@ -117,7 +117,9 @@ class Config:
                 f"alpha ({self.alpha}) is below beta ({self.beta}). Both are cosine similarities: "
                 "valid values are -1 <= beta <= alpha <= 1, or auto.",
             )
-        _require(bool(self.judges and self.small_data_judges), f"judges needs at least one of {listing(get_args(Judge))}.")
+        _require(
+            bool(self.judges and self.small_data_judges), f"judges needs at least one of {listing(get_args(Judge))}."
+        )
         _require(self.noise_model or self.judges == ("network",), "Judges other than `network` need noise_model.")
 
     def as_dict(self) -> dict[str, Any]:

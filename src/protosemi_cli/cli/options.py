@@ -60,9 +60,7 @@ EPOCHS = {"epochs": option(int | None, "N", "All epochs, warm-up included.")}
 WARMUP = EPOCHS | {
     "subset": option(str | None, "NAME", "CIFAR-N: aggre, rand1, rand2, rand3, worst, noisy100, clean or clean100."),
     "recipe": option(
-        str | None,
-        "NAME",
-        "paper (default for --subset), quick, fast, pretrained (default for --data) or finetune.",
+        str | None, "NAME", "paper (default for --subset), quick, fast, pretrained (default for --data) or finetune."
     ),
     "backbone": option(str | None, "NAME", "A timm model, or a weights file."),
     "architecture": option(str | None, "NAME", "The timm model that a weights file belongs to."),

@@ -38,10 +38,7 @@ def command(app: typer.Typer, shared: Mapping[str, Any], name: str | None = None
         own = list(inspect.signature(function).parameters.values())[1:]
         added = [
             inspect.Parameter(
-                key,
-                inspect.Parameter.KEYWORD_ONLY,
-                annotation=kind,
-                default=False if kind.__origin__ is bool else None,
+                key, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=False if kind.__origin__ is bool else None
             )
             for key, kind in shared.items()
         ]

@@ -25,7 +25,7 @@ class ImageFile:
 class Dataset:
     ids: list[str]
     inputs: list[ImageFile] | np.ndarray  # Files, byte images [N, H, W, 3] or embeddings [N, D].
-    votes: pd.DataFrame  # One line for each label given: row, label (a name), voter.
+    votes: pd.DataFrame  # One line for each label given, sorted by row: row, label (a name), voter.
     extras: pd.DataFrame = field(default_factory=pd.DataFrame)  # A manifest's other columns.
     truth: np.ndarray | None = None  # Class names, where the source itself knows them.
     known_classes: Sequence[str] = ()

@@ -87,9 +87,6 @@ def _check(remote: Remote, path: Path) -> None:
 
 def _unpack(remote: Remote, folder: Path) -> None:
     _check(remote, folder / remote.name)
-    with (
-        tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch,
-        tarfile.open(folder / remote.name) as archive,
-    ):
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch, tarfile.open(folder / remote.name) as archive:
         archive.extractall(scratch, filter="data")
         remote.target(Path(scratch)).rename(remote.target(folder))

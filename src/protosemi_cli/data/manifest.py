@@ -105,12 +105,7 @@ def _label_columns(sheet: Sheet, columns: Columns, taken: list[str | None]) -> l
 
 
 def _listing(
-    sheet: Sheet,
-    cells: pd.DataFrame,
-    rows: np.ndarray,
-    ids: list[str],
-    id_column: str | None,
-    columns: Columns,
+    sheet: Sheet, cells: pd.DataFrame, rows: np.ndarray, ids: list[str], id_column: str | None, columns: Columns
 ) -> Listing:
     if cells.empty:
         raise sheet.error("has no rows below its header")

@@ -19,30 +19,9 @@ from protosemi_cli.errors import ProtosemiError, listing
 MAX_BYTES = 4 * 2**30
 DELIMITERS = ",;\t"
 TITLE_ROWS = 20
-PATH_COLUMNS = (
-    "filename",
-    "path",
-    "filepath",
-    "imagepath",
-    "imgpath",
-    "file",
-    "image",
-    "img",
-    "imagename",
-    "fname",
-)
+PATH_COLUMNS = ("filename", "path", "filepath", "imagepath", "imgpath", "file", "image", "img", "imagename", "fname")
 ID_COLUMNS = ("id", "row", "index", "idx", "imageid", "sampleid", "itemid")
-LABEL_COLUMNS = (
-    "label",
-    "labels",
-    "givenlabel",
-    "noisylabel",
-    "class",
-    "classname",
-    "category",
-    "target",
-    "y",
-)
+LABEL_COLUMNS = ("label", "labels", "givenlabel", "noisylabel", "class", "classname", "category", "target", "y")
 TRUTH_COLUMNS = ("truelabel", "truth", "cleanlabel", "groundtruth")
 KNOWN_COLUMNS = {*PATH_COLUMNS, *ID_COLUMNS, *LABEL_COLUMNS, *TRUTH_COLUMNS, "decision"} - {"y"}
 VOTE_COLUMN = re.compile(r"(vote|voter|label|annotator|annotation|rater|worker|labell?er)(\d+|[a-f])")

@@ -10,15 +10,7 @@ import pandas as pd
 from protosemi_cli.config import Config
 from protosemi_cli.data import label_studio, names
 from protosemi_cli.data.manifest import path_column
-from protosemi_cli.data.sheet import (
-    ID_COLUMNS,
-    LABEL_COLUMNS,
-    PATH_COLUMNS,
-    TRUTH_COLUMNS,
-    Sheet,
-    plain,
-    read_sheet,
-)
+from protosemi_cli.data.sheet import ID_COLUMNS, LABEL_COLUMNS, PATH_COLUMNS, TRUTH_COLUMNS, Sheet, plain, read_sheet
 from protosemi_cli.errors import ProtosemiError, listing
 from protosemi_cli.progress import note
 

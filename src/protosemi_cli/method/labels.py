@@ -10,18 +10,18 @@ from protosemi_cli.method.beliefs import BLANK, Beliefs, chunks
 
 @dataclass(frozen=True)
 class Votes:
-    """One entry for each label that someone gave."""
+    """One entry for each label that someone gave, in the order of the rows."""
 
     row: Tensor
     label: Tensor
     voter: Tensor
 
-    def __getitem__(self, mask: Tensor) -> "Votes":
+    def __getitem__(self, mask: Tensor | slice) -> "Votes":
         return Votes(self.row[mask], self.label[mask], self.voter[mask])
 
     def counts(self, rows: slice, class_count: int) -> Tensor:
         """[rows, K]: how many votes each class has."""
-        votes = self[(self.row >= rows.start) & (self.row < rows.stop)]
+        votes = self[slice(*torch.searchsorted(self.row, self.row.new_tensor([rows.start, rows.stop])).tolist())]
         counts = torch.zeros(rows.stop - rows.start, class_count, device=self.row.device)
         return counts.index_put_((votes.row - rows.start, votes.label), counts.new_ones(()), accumulate=True)
 

@@ -66,12 +66,7 @@ def repartition(
     moved = (small | ring) & (label != BLANK)
 
     zone = torch.full_like(label, UNUSED)
-    for code, rows in {
-        CONFIDENT: partition.confident,
-        OUTSIDE: unconfident,
-        SMALL: small,
-        RING: ring,
-    }.items():
+    for code, rows in {CONFIDENT: partition.confident, OUTSIDE: unconfident, SMALL: small, RING: ring}.items():
         zone[rows] = code
     beliefs = partition.beliefs.settle(moved & (label == near.label), label)
     return Partition(label=label, confident=partition.confident | moved, beliefs=beliefs), zone

@@ -16,9 +16,7 @@ class Head(Network):
         self.dropout = dropout
         self.register_buffer("centre", torch.zeros(dimensions))
         self.classifier = nn.Sequential(
-            nn.Linear(dimensions, width),
-            nn.ReLU(inplace=True),
-            nn.Linear(width, class_count),
+            nn.Linear(dimensions, width), nn.ReLU(inplace=True), nn.Linear(width, class_count)
         )
 
     def adapt(self, sample: Tensor) -> None:

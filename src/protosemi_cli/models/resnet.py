@@ -16,9 +16,7 @@ class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
         self.residual = nn.Sequential(
-            *_convolution(inputs, outputs, 3, stride),
-            nn.ReLU(inplace=True),
-            *_convolution(outputs, outputs, 3, 1),
+            *_convolution(inputs, outputs, 3, stride), nn.ReLU(inplace=True), *_convolution(outputs, outputs, 3, 1)
         )
         self.shortcut = nn.Sequential(*(_convolution(inputs, outputs, 1, stride) if stride > 1 else []))
 

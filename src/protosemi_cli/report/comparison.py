@@ -131,10 +131,7 @@ class Comparison:
             for _, run in self.runs.drop_duplicates("data").iterrows()
         ]
         return Table(
-            "table2",
-            "Table 2: the data",
-            ["Data", "Train", "Test", "Classes", "Noise, %", "In the paper"],
-            rows,
+            "table2", "Table 2: the data", ["Data", "Train", "Test", "Classes", "Noise, %", "In the paper"], rows
         )
 
     def _corrections(self) -> Table:
@@ -170,10 +167,7 @@ class Comparison:
         ranked = sorted(groups, key=lambda group: (group[0][0], -group[1].mean()))
         rows = [[*names, _spread(values)] for names, values in ranked]
         return Table(
-            "sweep",
-            "Settings by accuracy on the noisy hold-out, best first",
-            ["Data", "Setting", "Accuracy, %"],
-            rows,
+            "sweep", "Settings by accuracy on the noisy hold-out, best first", ["Data", "Setting", "Accuracy, %"], rows
         )
 
 

@@ -28,10 +28,7 @@ def similarities(findings: Findings) -> Figure:
     figure, axes = _small_plot("Similarity to the nearest prototype", "Samples")
     table = findings.table
     edges = np.histogram_bin_edges([table["similarity"].min(), table["similarity"].max(), findings.alpha], 40)
-    for flagged, name, colour, hatch in (
-        (False, "look right", BLUE, ""),
-        (True, "look wrong", ORANGE, "////"),
-    ):
+    for flagged, name, colour, hatch in ((False, "look right", BLUE, ""), (True, "look wrong", ORANGE, "////")):
         heights = np.histogram(table["similarity"][table["is_label_issue"] == flagged], edges)[0]
         axes.stairs(heights, edges, label=name, color=colour, hatch=hatch, linewidth=1.5)
     for name, value, style in (("α", findings.alpha, "-"), ("β", findings.beta, "--")):

@@ -147,12 +147,7 @@ def audit(findings: Findings) -> dict[str, Any] | None:
     left = [
         max(0, round(share * in_population.sum() - (overruled & in_population).sum())) for share in (rate, low, high)
     ]
-    return {
-        "audited": count,
-        "wrong": int(overruled[rows].sum()),
-        "errors_left": left[0],
-        "interval": left[1:],
-    }
+    return {"audited": count, "wrong": int(overruled[rows].sum()), "errors_left": left[0], "interval": left[1:]}
 
 
 def _rightness(changed: np.ndarray, label: np.ndarray, truth: np.ndarray) -> dict[str, Any]:

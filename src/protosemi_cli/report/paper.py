@@ -18,10 +18,5 @@ TABLE_3 = {  # Unconfident, in the small circle, corrections, right corrections.
 
 def corrections(subset: str) -> dict[str, Any]:
     unconfident, samples, corrected, right = TABLE_3[subset]
-    small_circle = {
-        "samples": samples,
-        "corrections": corrected,
-        "right": right,
-        "accuracy": right / corrected,
-    }
+    small_circle = {"samples": samples, "corrections": corrected, "right": right, "accuracy": right / corrected}
     return {"unconfident": unconfident, "small_circle": small_circle}

@@ -27,8 +27,7 @@ class Table:
 
     def write(self, folder: Path) -> list[str]:
         write_table(
-            folder / f"{self.name}.csv",
-            pd.DataFrame(list(self.rows), columns=list(self.columns), dtype=object),
+            folder / f"{self.name}.csv", pd.DataFrame(list(self.rows), columns=list(self.columns), dtype=object)
         )
         write_text(folder / f"{self.name}.md", self.markdown())
         write_text(folder / f"{self.name}.tex", self.latex())
@@ -38,11 +37,7 @@ class Table:
         def escape(text: str) -> str:
             return re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", " ".join(text.split()))
 
-        lines = [
-            map(escape, self.columns),
-            ["---"] * len(self.columns),
-            *(map(escape, row) for row in self.rows),
-        ]
+        lines = [map(escape, self.columns), ["---"] * len(self.columns), *(map(escape, row) for row in self.rows)]
         return f"{escape(self.title)}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
     def latex(self) -> str:
@@ -51,13 +46,7 @@ class Table:
             " & ".join(cell.translate(escapes) for cell in row) + r" \\" for row in (self.columns, *self.rows)
         )
         lines = [r"\begin{table}", rf"\caption{{{self.title.translate(escapes)}}}"]
-        lines += [
-            rf"\begin{{tabular}}{{l{'r' * (len(self.columns) - 1)}}}",
-            r"\hline",
-            header,
-            r"\hline",
-            *body,
-        ]
+        lines += [rf"\begin{{tabular}}{{l{'r' * (len(self.columns) - 1)}}}", r"\hline", header, r"\hline", *body]
         return "\n".join([*lines, r"\hline", r"\end{tabular}", r"\end{table}", ""])
 
 

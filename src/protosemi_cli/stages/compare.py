@@ -39,10 +39,7 @@ def compare(paths: Sequence[Path], out: Path) -> dict[str, Any]:
     if unfinished:
         tables.append(
             Table(
-                "unfinished",
-                "Unfinished runs, left out",
-                ["Run", "Why"],
-                [list(item) for item in unfinished.items()],
+                "unfinished", "Unfinished runs, left out", ["Run", "Why"], [list(item) for item in unfinished.items()]
             )
         )
     pictures = {

@@ -87,10 +87,7 @@ class Epochs:
 
     def summary(self) -> dict[str, Any]:
         last = self.history[-1]
-        return {
-            "epochs": last["epoch"],
-            **{key: last.get(key) for key in ("loss", "test_accuracy", "val_accuracy")},
-        }
+        return {"epochs": last["epoch"], **{key: last.get(key) for key in ("loss", "test_accuracy", "val_accuracy")}}
 
     def _require_finite(self, loss: float, epoch: int) -> None:
         weights = [tensor.isfinite().all() for tensor in self.trainer.model.state_dict().values()]

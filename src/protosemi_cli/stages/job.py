@@ -77,10 +77,7 @@ class Job:
             return read_table(self.run.file("warmup", layout.SAMPLES))
         samples = pd.DataFrame({"id": self.source.ids, "given_label": self.source.given()}, dtype=object)
         verdict = self.decisions(samples).set_index("id").reindex(samples["id"], fill_value="")
-        samples["decision"], samples["decided_label"] = (
-            verdict["decision"].to_numpy(),
-            verdict["label"].to_numpy(),
-        )
+        samples["decision"], samples["decided_label"] = (verdict["decision"].to_numpy(), verdict["label"].to_numpy())
         samples["role"] = np.where(samples["decision"] == "drop", "dropped", "train")
         candidates = np.flatnonzero((samples["given_label"] != "") & (samples["decision"] == ""))
         draws = np.random.default_rng(seed_for(0, 0, "hold out"))  # The same rows for every seed of a sweep.

@@ -55,13 +55,7 @@ def _opened(request: Request, first_stage: str) -> Iterator[Job]:
     with run.locked() if ranks.IS_LEADER else nullcontext():
         ranks.wait_for_all()
         config = settings_for(request, first_stage == "warmup")  # Again, now that no one else can write.
-        yield Job(
-            run=run,
-            config=config,
-            device=request.device,
-            force=request.force,
-            decision_files=request.decisions,
-        )
+        yield Job(run=run, config=config, device=request.device, force=request.force, decision_files=request.decisions)
 
 
 def _save_settings(job: Job) -> None:

@@ -10,15 +10,7 @@ from protosemi_cli.artifacts.files import read_tensors, write_tensors
 from protosemi_cli.artifacts.tables import write_table
 from protosemi_cli.config import Config
 from protosemi_cli.method.prototypes import Nearest
-from protosemi_cli.method.repartition import (
-    RING,
-    SMALL,
-    ZONES,
-    Circles,
-    choose_circles,
-    repartition,
-    ring_draws,
-)
+from protosemi_cli.method.repartition import RING, SMALL, ZONES, Circles, choose_circles, repartition, ring_draws
 from protosemi_cli.method.split import Partition, packed, unpacked
 from protosemi_cli.progress import note
 from protosemi_cli.stages.job import Job, Outcome

@@ -50,13 +50,7 @@ def perform(job: Job, key: str) -> Outcome:
     trained_on = run.finished("warmup").inputs
     storage_key = f"protosemi {digest(trained_on['data'], trained_on['labels'])}"
     page = render_page(
-        findings,
-        result,
-        shown,
-        pd.DataFrame(history),
-        data,
-        run=run.path.resolve().name,
-        storage_key=storage_key,
+        findings, result, shown, pd.DataFrame(history), data, run=run.path.resolve().name, storage_key=storage_key
     )
     write_text(folder / PAGE, page)
     note(f"Wrote {folder / LABELS} and {folder / PAGE}")

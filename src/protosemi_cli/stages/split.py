@@ -35,8 +35,7 @@ def perform(job: Job, key: str) -> Outcome:
     if ranks.IS_LEADER:
         whole = {"prototypes": centres, "mapped_rows": mapped, "mapped_embeddings": embeddings[mapped]}
         write_tensors(
-            job.run.path / "split" / layout.SCORES,
-            scores | whole | packed(partition) | {"active": labels.active},
+            job.run.path / "split" / layout.SCORES, scores | whole | packed(partition) | {"active": labels.active}
         )
         write_table(job.run.path / "split" / layout.PARTITION, partition_table(job, partition, scores))
     counts = {"confident": int(partition.confident.sum()), "unconfident": len(unconfident)}

@@ -26,10 +26,7 @@ class Optimiser:
         self.parameters = dict(model.named_parameters())
         pretrained = set(model.pretrained_parameters())
         self.groups = [
-            (
-                share,
-                [name for name, weight in self.parameters.items() if (weight in pretrained) == is_pretrained],
-            )
+            (share, [name for name, weight in self.parameters.items() if (weight in pretrained) == is_pretrained])
             for share, is_pretrained in ((1.0, False), (config.backbone_rate, True))
         ]
         self.state: dict[str, Tensor] = {}
