@@ -95,11 +95,10 @@ def _create(encoder: Encoder, source: str | None) -> nn.Module:
     import timm
 
     options: dict[str, Any] = {"img_size": encoder.size} if encoder.fixed_input_size else {}
-    if source and encoder.weights:
-        # `custom_load` would read .npz with a loader of the model's own; this one allows only tensors.
-        options["pretrained_cfg_overlay"] = {"file": source, "custom_load": False}
     logging.getLogger("timm").setLevel(logging.CRITICAL)  # Its failures are raised as well.
     try:
+        if source and encoder.weights:  # Left to itself, an older timm would unpickle any object in the file.
+            options["pretrained_cfg_overlay"] = {"state_dict": timm.models.load_state_dict(source, weights_only=True)}
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(UNLOADED_SEED)
             return timm.create_model(encoder.architecture, bool(source), num_classes=0, **options)
