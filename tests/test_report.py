@@ -122,7 +122,8 @@ def test_runs_are_compared_with_seeds_grouped_and_unfinished_ones_listed():
     printed = cli("report", *sorted(Path("runs").iterdir())).stdout
     table = text_table("comparison/table1.csv")
     assert (
-        table["labels"][1] == f"{100 * np.mean(last):.2f} ± {100 * np.std(last, ddof=1):.2f} (n=3)" and len(table) == 4
+        table["labels.csv"][1] == f"{100 * np.mean(last):.2f} ± {100 * np.std(last, ddof=1):.2f} (n=3)"
+        and len(table) == 4
     )
     assert "protosemi split --run runs/begun" in printed and len(text_table("comparison/sweep.csv")) == 2
     written = contents("comparison")
@@ -138,4 +139,4 @@ def test_runs_are_compared_with_seeds_grouped_and_unfinished_ones_listed():
 def test_different_data_under_one_name_is_not_averaged():
     for seed in range(2):
         cli("run", *blobs(Path(), seed=seed).options, "--run", f"r{seed}")
-    assert [run["data"] for run in result_of("report", "r0", "r1")["runs"]] == ["labels", "labels #2"]
+    assert [run["data"] for run in result_of("report", "r0", "r1")["runs"]] == ["labels.csv", "labels.csv #2"]

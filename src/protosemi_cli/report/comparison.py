@@ -60,7 +60,7 @@ def is_papers_data(config: Config) -> bool:
 
 
 def data_name(config: Config) -> str:
-    name = config.subset or Path(str(config.labels or config.data)).stem
+    name = config.subset or Path(str(config.labels or config.data)).name
     return ", ".join([name, *([f"first {config.limit}"] if config.limit else []), *filter(None, [config.noise])])
 
 

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from textwrap import fill
 
 import matplotlib
 import numpy as np
@@ -15,6 +16,7 @@ BLUE, ORANGE, GREY = "#1f5fa8", "#c2570c", "#59636e"
 HATCHES = ("", "//", "..", "xx", "\\\\", "--")
 MARKERS = "osv^DP*X<>"
 NAMED_CLASSES = 20
+TITLE_WIDTH = 42
 
 
 def render(figure: Figure, kind: str) -> bytes:
@@ -72,7 +74,7 @@ def ablation_bars(groups: Mapping[str, Mapping[str, Sequence[float]]], published
             axes.legend(frameon=False, loc="upper right")
         axes.set_ylim(max(0, min(shown) - 3), max(shown) + 3)
         axes.set_ylabel("Test accuracy, last epoch, %")
-        axes.set_title(title, parse_math=False, fontsize=10)
+        axes.set_title(fill(title, TITLE_WIDTH), parse_math=False, fontsize=10)
         axes.tick_params(axis="x", labelrotation=30)
     return figure
 
@@ -94,7 +96,7 @@ def prototype_map(panels: Mapping[str, Findings]) -> Figure:
         axes.scatter(*spots[:class_count].T, s=140, marker="*", color="black", edgecolors="white", label="prototype")
         for name, spot in zip(findings.classes[:NAMED_CLASSES], spots, strict=False):
             axes.annotate(name, spot, xytext=(6, 6), textcoords="offset points", parse_math=False, weight="bold")
-        axes.set_title(title, parse_math=False, fontsize=10)
+        axes.set_title(fill(title, TITLE_WIDTH), parse_math=False, fontsize=10)
         axes.set(xticks=[], yticks=[])
         axes.legend(frameon=False, loc="lower right")
     return figure
