@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from protosemi_cli.method.beliefs import BLANK, Beliefs, chunks
+from protosemi_cli.method.beliefs import BLANK, Beliefs, by_chunks
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,9 @@ class Labels:
         return int(self.votes.voter.max()) + 1 if len(self.votes.voter) else 1
 
     def vote_shares(self) -> Beliefs:
-        counts = (self.votes.counts(rows, self.class_count) for rows in chunks(len(self.given), self.class_count))
-        shares = [Beliefs.from_dense(count / count.sum(1, keepdim=True).clamp(min=1)) for count in counts]
-        return Beliefs.join(shares).settle(self.fixed, self.given)
+        def work(rows: slice) -> tuple[Tensor, Tensor]:
+            counts = self.votes.counts(rows, self.class_count)
+            shares = Beliefs.from_dense(counts / counts.sum(1, keepdim=True).clamp(min=1))
+            return shares.classes, shares.probs
+
+        return Beliefs(*by_chunks(work, len(self.given), self.class_count)).settle(self.fixed, self.given)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from protosemi_cli.method.beliefs import chunks
+from protosemi_cli.method.beliefs import by_chunks
 
 CELL_ROWS = 200
 CELLS_PER_ROW = 8
@@ -23,8 +23,10 @@ def centroids(points: Tensor, count: int, generator: torch.Generator) -> Tensor:
 def closest(queries: Tensor, points: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Similarities and indices [n, count] of the nearest points, nearest first."""
     transposed = points.float().T
-    tops = [(queries[rows].float() @ transposed).topk(count) for rows in chunks(len(queries), max(points.shape))]
-    return torch.cat([top.values for top in tops]), torch.cat([top.indices for top in tops])
+    similarity, index = by_chunks(
+        lambda rows: (queries[rows].float() @ transposed).topk(count), len(queries), max(points.shape)
+    )
+    return similarity, index
 
 
 def neighbours(points: Tensor, pool: Tensor, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from protosemi_cli.method import transition
-from protosemi_cli.method.beliefs import Beliefs, chunks, top_classes
+from protosemi_cli.method.beliefs import Beliefs, by_chunks, top_classes
 from protosemi_cli.method.judges import Judge, NetworkJudge
 from protosemi_cli.method.labels import Labels, Votes
 
@@ -74,12 +74,14 @@ def against_new_labels(predictions: Beliefs, labels: Labels, usual_error_rate: f
 def _candidates(judges: Sequence[Judge], weights: Tensor, beliefs: Beliefs, labels: Labels) -> tuple[Tensor, Tensor]:
     """Each row's voted and likeliest classes [N, C], and the judges' scores for them [N, C, J]."""
     scorers = [judge.fit(beliefs, labels.class_count) for judge in judges]
-    classes, scores = [], []
-    for rows in chunks(len(labels.given), max(labels.class_count, 512)):
+
+    def work(rows: slice) -> tuple[Tensor, Tensor]:
         dense = torch.stack([score(rows) for score in scorers], dim=2)
-        classes.append(top_classes(dense @ weights + 1e3 * labels.votes.counts(rows, labels.class_count)))
-        scores.append(dense.gather(1, classes[-1][:, :, None].expand(-1, -1, len(judges))))
-    return torch.cat(classes), torch.cat(scores)
+        classes = top_classes(dense @ weights + 1e3 * labels.votes.counts(rows, labels.class_count))
+        return classes, dense.gather(1, classes[:, :, None].expand(-1, -1, len(judges)))
+
+    classes, scores = by_chunks(work, len(labels.given), max(labels.class_count, 512))
+    return classes, scores
 
 
 def _best_and_margin(classes: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from protosemi_cli.method.beliefs import BLANK, chunks
+from protosemi_cli.method.beliefs import BLANK, by_chunks, chunks
 from protosemi_cli.method.split import Partition
 
 
@@ -34,17 +34,18 @@ def prototypes(embeddings: Tensor, partition: Partition, class_count: int) -> Te
 def nearest(embeddings: Tensor, centres: Tensor) -> Nearest:
     """In float32: bf16 moves in steps of 0.004 near α."""
     directions, empty = normalize(centres).T, ~centres.any(1)
-    tops = [
-        (normalize(embeddings[rows].float()) @ directions).masked_fill(empty, -1).topk(2)
-        for rows in chunks(len(embeddings), max(centres.shape))
-    ]
-    values = torch.cat([top.values for top in tops]).clamp(-1, 1)
-    return Nearest(torch.cat([top.indices[:, 0] for top in tops]), values[:, 0], values[:, 1])
+
+    def work(rows: slice) -> tuple[Tensor, ...]:
+        top = (normalize(embeddings[rows].float()) @ directions).masked_fill(empty, -1).topk(2)
+        return top.indices[:, 0], *top.values.clamp(-1, 1).unbind(1)
+
+    return Nearest(*by_chunks(work, len(embeddings), max(centres.shape)))
 
 
 def similarity_to(embeddings: Tensor, centres: Tensor, labels: Tensor) -> Tensor:
     """[N]: each row's similarity to its label's prototype, NaN where the label is blank."""
-    parts = [
-        torch.cosine_similarity(embeddings[rows].float(), centres[labels[rows]]) for rows in chunks(*embeddings.shape)
-    ]
-    return torch.cat(parts).masked_fill(labels == BLANK, torch.nan)
+
+    def work(rows: slice) -> list[Tensor]:
+        return [torch.cosine_similarity(embeddings[rows].float(), centres[labels[rows]])]
+
+    return by_chunks(work, *embeddings.shape)[0].masked_fill(labels == BLANK, torch.nan)
