@@ -16,9 +16,9 @@ def paper_config(**settings):
     return resolve({}, {"subset": "worst", **settings})
 
 
-def trainer(device="cpu", compiles=False, **settings):
+def trainer(device="cpu", compiles=False, replays=False, **settings):
     config = paper_config(**{"width": 4, "batch_size": 16, "min_epoch_steps": 1} | settings)
-    runtime = Runtime(device=torch.device(device), bf16=False, compiles=compiles)
+    runtime = Runtime(device=torch.device(device), bf16=False, compiles=compiles, replays=replays)
     torch.manual_seed(0)
     images = torch.randint(256, (ROWS, 16, 16, 3), dtype=torch.uint8)
     model = build(config, Blueprint(classes=list("0123456789"), size=16, encoder=None))
@@ -36,4 +36,5 @@ def lesson(unlabelled, device="cpu", mixup=4):
         class_weights=torch.linspace(0.5, 2, 10, device=device),
         views=2,
         mixup=mixup,
+        distorts=True,
     )

@@ -17,7 +17,7 @@ def test_the_step_is_two_whole_graphs_whatever_the_split_and_matches_eager(recip
     torch._dynamo.reset()
     counter, compile_ = CompileCounterWithBackend("aot_eager"), torch.compile
     whole = partial(compile_, backend=counter, fullgraph=True)
-    monkeypatch.setattr(torch, "compile", lambda target, dynamic, mode: whole(target, dynamic=dynamic))
+    monkeypatch.setattr(torch, "compile", whole)
     compiled, eager = (trainer(compiles=compiles, recipe=recipe, rate=1e-5, epochs=600) for compiles in (True, False))
     for epoch, unlabelled in ((20, 8), (21, 40), (22, 0), (400, 20)):
         losses = [torch.stack(list(loop.losses(epoch, lesson(unlabelled)))) for loop in (compiled, eager)]

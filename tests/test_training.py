@@ -70,7 +70,7 @@ def test_the_optimiser_matches_torchs(kind):
     for _ in range(3):
         for model in (ours, theirs):
             model.body(model.normalise(images)).square().mean().backward()
-        optimiser.step(0.01)
+        optimiser.step(torch.tensor(0.01))
         usual.step()
         usual.zero_grad()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-5, rtol=1e-4)

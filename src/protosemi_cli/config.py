@@ -49,7 +49,7 @@ class Config:
     val_fraction: float = setting("warmup", "Share of noisy rows held out", 0.0, (0, 0.9))
     seed: int = setting("warmup", "Seed of everything else", 0, (0, 2**63))
 
-    network: Literal["resnet34", "convnet", "head", "finetune"] = setting("warmup", "What is trained")
+    network: Literal["resnet34", "convnet", "residual", "head", "finetune"] = setting("warmup", "What is trained")
     width: int = setting("warmup", "Channels of the first block, or the head's hidden units", within=(1, 8192))
     dropout: float = setting("warmup", "Dropout on the head's input", within=(0, 0.95))
     backbone: str = setting("warmup", "A timm name or a weights file, for `head` and `finetune`")
@@ -90,6 +90,8 @@ class Config:
     views: int = setting("train", "Augmented views of each sample a step", within=(1, 8))
     mixup: float = setting("train", "Beta parameter of mixup; 0 is off", within=(0, 100))
     late_mixup: float = setting("train", "The same from half-time", within=(0, 100))
+    distortion: float = setting("train", "Chance of each change of colour or shape in a strong view", within=(0, 1))
+    cutout: float = setting("train", "Largest greyed square, as a share of the side", within=(0, 1))
     temperature: float = setting("train", "Sharpening of guesses", within=(0.05, 10))
     unlabelled_weight: float | Literal["auto"] = setting("train", "λ; `auto` goes by K", within=(0, 1e4))
     ramp_epochs: int = setting("train", "Epochs over which λ rises", within=(1, 10**5))

@@ -6,7 +6,7 @@ from typing import Any
 from protosemi_cli.config import Config
 from protosemi_cli.models.backbone import Backbone, Classifier, Encoder
 from protosemi_cli.models.base import Network
-from protosemi_cli.models.convnet import ConvNet
+from protosemi_cli.models.convnet import ConvNet, ResidualConvNet
 from protosemi_cli.models.head import Head
 from protosemi_cli.models.resnet import ResNet34
 
@@ -33,4 +33,5 @@ def build(config: Config, blueprint: Blueprint, pretrained: bool = False) -> Net
         assert blueprint.encoder
         backbone = Backbone(blueprint.encoder, config.backbone if pretrained else None)
         return Classifier(backbone, Head(class_count, config.width, backbone.dimensions, config.dropout))
-    return {"resnet34": ResNet34, "convnet": ConvNet}[config.network](class_count, config.width, blueprint.size)
+    from_scratch = {"resnet34": ResNet34, "convnet": ConvNet, "residual": ResidualConvNet}
+    return from_scratch[config.network](class_count, config.width, blueprint.size)

@@ -1,5 +1,7 @@
 """A shallow network built to learn in few epochs, after the ideas of Keller Jordan's cifar10-airbench."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, silu, unfold
@@ -18,6 +20,11 @@ def _layer(inputs: int, outputs: int, pool: bool) -> nn.Sequential:
     return nn.Sequential(convolution, *pooling, nn.BatchNorm2d(outputs, momentum=0.4), nn.SiLU())
 
 
+class Residual(nn.Sequential):
+    def forward(self, features: Tensor) -> Tensor:
+        return features + super().forward(features)
+
+
 class ConvNet(Network):
     whitening: Tensor
 
@@ -26,14 +33,17 @@ class ConvNet(Network):
         self.normalise = Normalise()
         self.stride = max(1, size // NATIVE_SIZE)
         self.register_buffer("whitening", torch.zeros(2 * WHITENED, 3, 2 * self.stride, 2 * self.stride))
-        self.body = nn.Sequential(
+        self.body = nn.Sequential(*self.layers(width))
+        self.classifier = nn.Linear(4 * width, class_count, bias=False)
+
+    def layers(self, width: int) -> list[nn.Module]:
+        return [
             _layer(2 * WHITENED, width, pool=True),
             _layer(width, 2 * width, pool=True),
             _layer(2 * width, 2 * width, pool=False),
             _layer(2 * width, 4 * width, pool=True),
             _layer(4 * width, 4 * width, pool=False),
-        )
-        self.classifier = nn.Linear(4 * width, class_count, bias=False)
+        ]
 
     def adapt(self, sample: Tensor) -> None:
         """The first layer is fixed: the principal components of small patches, with both signs."""
@@ -48,3 +58,14 @@ class ConvNet(Network):
         features = silu(conv2d(self.normalise(images), self.whitening, stride=self.stride))
         embedding = self.body(features).amax((2, 3))
         return self.classifier(embedding) * LOGIT_SCALE, embedding
+
+
+class ResidualConvNet(ConvNet):
+    """Nine convolutions, for runs long enough to fit them."""
+
+    def layers(self, width: int) -> list[nn.Module]:
+        layers: list[nn.Module] = []
+        for inputs, outputs in pairwise((2 * WHITENED, width, 2 * width, 4 * width)):
+            pair = (_layer(outputs, outputs, pool=False) for _ in range(2))
+            layers += [_layer(inputs, outputs, pool=True), Residual(*pair)]
+        return layers

@@ -1,10 +1,15 @@
-# `quick`, sized for a GPU. A longer run memorises more, so it shifts and mixes more.
+# `quick`, sized for a GPU. A longer run memorises more, so it learns from strong views.
 extends: quick
+network: residual
 width: 128
-batch_size: 512
-warmup_epochs: 10
-epochs: 120
+rate: 0.06
+batch_size: 1024
+warmup_epochs: 6
+epochs: 100
+averaging: 1
 shift: 0.125
-split_every: 4
-mixup: 1
+split_every: 2
+mixup: 0.5
 late_mixup: 0.5
+distortion: 0.2
+cutout: 0.5

@@ -38,6 +38,8 @@ targets: mixmatch
 views: 2
 mixup: 4
 late_mixup: 0.75
+distortion: 0
+cutout: 0
 temperature: 0.5
 unlabelled_weight: auto
 ramp_epochs: 16

@@ -1,4 +1,4 @@
-"""The epochs of `warmup` and `train`: each one measured and checkpointed, and resumed after a kill."""
+"""The epochs of `warmup` and `train`: measured, checkpointed, and resumed after a kill."""
 
 import math
 import time
@@ -21,21 +21,22 @@ from protosemi_cli.stages.job import Job
 from protosemi_cli.stages.workbench import load_into
 from protosemi_cli.training import inference, schedule
 from protosemi_cli.training.lesson import Lesson
-from protosemi_cli.training.trainer import Trainer
 
 STEPS_BEFORE_FORECAST = 4
+GPU_SECONDS_BETWEEN_SAVES = 30  # There, an epoch can take less time than its checkpoint.
 LONG_SECONDS = 2 * 3600
 MIXMATCH_COST = 3  # Of a warm-up epoch: two views, the guess and the split.
 
 
 class Epochs:
-    def __init__(self, job: Job, stage: str, key: str, model: Network) -> None:
+    def __init__(self, job: Job, stage: str, key: str, model: Network, end: int) -> None:
         """`key` stands for the settings and inputs that a checkpoint must share to be resumed."""
         bench = job.bench
-        self.job, self.stage, self.key = job, stage, key
+        self.job, self.stage, self.key, self.end = job, stage, key, end
         self.path = job.run.path / stage / layout.CHECKPOINT
-        self.trainer = Trainer(job.config, bench.learning, model, bench.inputs, int(bench.labels.active.sum()))
+        self.trainer = bench.trainer(model, end - (job.config.warmup_epochs if stage == "train" else 0))
         self.history: list[dict[str, Any]] = []
+        self.saved_at, self.saved_epoch = time.monotonic(), 0
         self.carried: dict[str, Tensor] = {}  # What the stage adds to each checkpoint.
         self.test = bench.test(shared=True)
         held_out = bench.tensor((job.samples["role"] == "val").to_numpy()).nonzero()[:, 0]
@@ -52,14 +53,15 @@ class Epochs:
         stored = files.read_tensors(path)
         load_into(self.trainer.state(), stored)
         self.history = files.read_header(path)["history"]
+        self.saved_epoch = len(self.history)
         device = self.trainer.runtime.device
         self.carried = {name: tensor.to(device) for name, tensor in stored.items() if "." not in name}
         if path == self.path:
             note(f"Resuming {self.stage} after epoch {len(self.history)}.")
 
-    def run(self, end: int, prepare: Callable[[int], tuple[Lesson, dict[str, int]]]) -> None:
+    def run(self, prepare: Callable[[int], tuple[Lesson, dict[str, int]]]) -> None:
         """`prepare` gives an epoch's lesson, and figures to log with it."""
-        start, steps = len(self.history), self.trainer.steps
+        start, end, steps = len(self.history), self.end, self.trainer.steps
         with track(self.stage, end * steps, "steps", start * steps) as advance:
             for epoch in range(start, end):
                 started = time.monotonic()
@@ -74,7 +76,8 @@ class Epochs:
                 self._require_finite(loss, epoch)
                 rate = schedule.rate(self.job.config, epoch)
                 self.history.append({"epoch": epoch + 1, "rate": rate, "loss": loss, **figures, **self._accuracies()})
-                self.save()
+                if epoch + 1 == end or self._is_time_to_save():
+                    self.save()
                 note(_epoch_line(self.history[-1], end, time.monotonic() - started))
         if start >= end:  # Nothing was left to train, but the stage's files must still be whole.
             self.save()
@@ -84,15 +87,21 @@ class Epochs:
             if mine:
                 files.write_tensors(self.path, self.trainer.state() | self.carried, key=self.key, history=self.history)
                 write_table(self.path.with_name(layout.METRICS), pd.DataFrame(self.history))
+        self.saved_at, self.saved_epoch = time.monotonic(), len(self.history)
 
     def summary(self) -> dict[str, Any]:
         last = self.history[-1]
         return {"epochs": last["epoch"], **{key: last.get(key) for key in ("loss", "test_accuracy", "val_accuracy")}}
 
+    def _is_time_to_save(self) -> bool:
+        device = self.trainer.runtime.device
+        is_due = device.type != "cuda" or time.monotonic() - self.saved_at > GPU_SECONDS_BETWEEN_SAVES
+        return bool(ranks.from_leader(torch.tensor(int(is_due), device=device)))
+
     def _require_finite(self, loss: float, epoch: int) -> None:
         weights = [tensor.isfinite().all() for tensor in self.trainer.model.state_dict().values()]
         if not (math.isfinite(loss) and torch.stack(weights).all()):
-            kept = f"The checkpoint of epoch {epoch} is kept. " if epoch else ""
+            kept = f"The checkpoint of epoch {self.saved_epoch} is kept. " if self.saved_epoch else ""
             raise ProtosemiError(
                 f"The loss or the weights became NaN in epoch {epoch + 1}. {kept}Try a lower --set rate=R."
             )

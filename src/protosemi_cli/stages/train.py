@@ -17,7 +17,8 @@ from protosemi_cli.training.lesson import Lesson, cross_entropy, semi_supervised
 def perform(job: Job, key: str) -> Outcome:
     config, bench = job.config, job.bench
     labels, selector = bench.labels, bench.selector
-    epochs = Epochs(job, "train", key, bench.network())
+    end = config.warmup_epochs if config.ablation == "no-semi" else config.epochs
+    epochs = Epochs(job, "train", key, bench.network(), end)
     epochs.load("warmup")
     model = epochs.trainer.teacher
     if not epochs.carried:
@@ -49,8 +50,7 @@ def perform(job: Job, key: str) -> Outcome:
         lesson = lesson_of(unpacked(epochs.carried), epoch)
         return lesson, {name: int(rows.sum()) for name, rows in figures.items()}
 
-    end = config.warmup_epochs if config.ablation == "no-semi" else config.epochs
-    epochs.run(end, prepare)
+    epochs.run(prepare)
 
     partition, result = split_anew(end)
     embeddings = selector.embeddings(model, end)

@@ -31,9 +31,9 @@ def perform(job: Job, key: str) -> Outcome:
     torch.manual_seed(seed_for(config.seed, 0, "initialise"))
     model = bench.network(pretrained=True)
     model.adapt(bench.runtime.fetch(inputs, slice(None, None, 1 + inputs.numel() // SAMPLE_VALUES)).float())
-    epochs, lesson = Epochs(job, "warmup", key, model), cross_entropy(bench.labels)
+    epochs, lesson = Epochs(job, "warmup", key, model, config.warmup_epochs), cross_entropy(bench.labels)
     epochs.load("warmup")
-    epochs.run(config.warmup_epochs, lambda _: (lesson, {}))
+    epochs.run(lambda _: (lesson, {}))
     if ranks.IS_LEADER:
         write_table(job.run.path / "warmup" / layout.SAMPLES, samples)
     outputs = [layout.CHECKPOINT, layout.METRICS, layout.SAMPLES]

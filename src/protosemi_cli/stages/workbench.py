@@ -17,21 +17,22 @@ from protosemi_cli.errors import ProtosemiError
 from protosemi_cli.method.labels import Labels, Votes
 from protosemi_cli.models.base import Network
 from protosemi_cli.models.build import Blueprint, build
-from protosemi_cli.training import encoding, runtime
+from protosemi_cli.training import encoding, runtime, schedule
 from protosemi_cli.training.selection import Selector
+from protosemi_cli.training.trainer import Trainer
 
 if TYPE_CHECKING:
     from protosemi_cli.stages.job import Job
+
+SAMPLES_WORTH_COMPILING = 2_500_000
 
 
 class Workbench:
     def __init__(self, job: "Job") -> None:
         self.job = job
         self.runtime = runtime.choose(job.device, job.config.precision)
-        # A head is too small to repay the compiler's minute, and so cheap that its answers can be exact.
-        is_head = job.config.network == "head"
-        self.learning = replace(self.runtime, compiles=False) if is_head else self.runtime
-        self.answering = replace(self.runtime, bf16=False) if is_head else self.runtime
+        # A head is so cheap that its answers can be exact.
+        self.answering = replace(self.runtime, bf16=False) if job.config.network == "head" else self.runtime
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, device=self.runtime.device)
@@ -98,7 +99,18 @@ class Workbench:
 
     @cached_property
     def selector(self) -> Selector:
-        return Selector(self.job.config, self.learning, self.inputs, self.labels)
+        return Selector(self.job.config, self.runtime, self.inputs, self.labels)
+
+    def trainer(self, model: Network, epochs: int) -> Trainer:
+        """For a stage of this many epochs."""
+        config, rows = self.job.config, int(self.labels.active.sum())
+        samples = epochs * schedule.epoch_steps(config, rows) * config.batch_size
+        suited = replace(
+            self.runtime,
+            compiles=self.runtime.compiles and config.network != "head" and samples >= SAMPLES_WORTH_COMPILING,
+            replays=self.runtime.replays and config.network != "finetune",  # Not every timm model can be recorded.
+        )
+        return Trainer(config, suited, model, self.inputs, rows)
 
     def network(self, pretrained: bool = False) -> Network:
         model = build(self.job.config, self.blueprint, pretrained)

@@ -21,6 +21,7 @@ class Lesson:
     class_weights: Tensor  # [K]
     views: int = 1
     mixup: float = 0
+    distorts: bool = False  # The targets come from weak views, and the network learns them from strong ones.
 
     def batches(self, steps: int, size: int, generator: torch.Generator) -> tuple[Tensor, int]:
         """Rows [steps, size], and how many at the end of each batch are unlabelled."""
@@ -58,4 +59,5 @@ def semi_supervised(config: Config, labels: Labels, partition: Partition, epoch:
         class_weights=mixmatch.class_weights(counts, config.class_weight_cap),
         views=config.views,
         mixup=schedule.mixup(config, epoch),
+        distorts=bool(config.distortion or config.cutout),
     )

@@ -37,7 +37,7 @@ class Optimiser:
                 self.state[f"steps.{name}"] = weight.new_zeros(())
 
     @torch.no_grad()
-    def step(self, rate: float) -> None:
+    def step(self, rate: Tensor) -> None:
         """Uses up the gradients."""
         update = {"sgd": self._sgd, "adamw": self._adamw, "muon": self._muon}[self.config.optimiser]
         for share, names in self.groups:
@@ -51,7 +51,7 @@ class Optimiser:
         states = [[self.state[f"{kind}.{name}"] for name in names] for kind in kinds]
         return [weights, [weight.grad for weight in weights], *states]
 
-    def _sgd(self, names: list[str], rate: float, nesterov_momentum: float = 0) -> None:
+    def _sgd(self, names: list[str], rate: Tensor, nesterov_momentum: float = 0) -> None:
         weights, gradients, momenta = self._lists(names, "momentum")
         sgd(
             weights, gradients, momenta, fused=True, lr=rate, weight_decay=self.weight_decay,
@@ -59,14 +59,14 @@ class Optimiser:
             dampening=0, maximize=False,
         )  # fmt: skip
 
-    def _adamw(self, names: list[str], rate: float) -> None:
+    def _adamw(self, names: list[str], rate: Tensor) -> None:
         weights, gradients, momenta, variances, steps = self._lists(names, "momentum", "variance", "steps")
         adamw(
             weights, gradients, momenta, variances, [], steps, fused=True, lr=rate, eps=1e-8, amsgrad=False,
             weight_decay=self.weight_decay, beta1=self.config.momentum, beta2=0.99, maximize=False,
         )  # fmt: skip
 
-    def _muon(self, names: list[str], rate: float) -> None:
+    def _muon(self, names: list[str], rate: Tensor) -> None:
         """Convolutions move along orthogonalised gradients, and are held at a fixed norm."""
         filters = [name for name in names if self.parameters[name].ndim == 4]
         self._sgd([name for name in names if name not in filters], rate * MUON_VECTOR_RATE, MUON_VECTOR_MOMENTUM)
@@ -74,7 +74,7 @@ class Optimiser:
             momentum.mul_(self.config.momentum).add_(gradient)
             direction = _as_matrix(gradient.add_(momentum, alpha=self.config.momentum))
             weight.mul_(len(weight) ** 0.5 / weight.norm().clamp(min=1e-6))
-            _as_matrix(weight).sub_(orthogonalise(direction.to(self.precision)), alpha=rate)
+            _as_matrix(weight).addcmul_(orthogonalise(direction.to(self.precision)), rate, value=-1)
 
 
 def _as_matrix(filters: Tensor | nn.Parameter) -> Tensor:

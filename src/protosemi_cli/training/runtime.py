@@ -21,7 +21,8 @@ M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # From <malloc.h>.
 class Runtime:
     device: torch.device
     bf16: bool
-    compiles: bool
+    compiles: bool = False
+    replays: bool = False  # Steps are recorded as CUDA graphs.
 
     def autocast(self) -> AbstractContextManager:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
@@ -60,10 +61,10 @@ def choose(name: str, precision: str) -> Runtime:
         raise ProtosemiError(f"--device {name} is not available to PyTorch here. Valid: auto, {valid}.")
     if name != "cuda":
         has_bf16 = name == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
-        return Runtime(device=torch.device(name), bf16=has_bf16 and precision == "auto", compiles=False)
+        return Runtime(device=torch.device(name), bf16=has_bf16 and precision == "auto")
     device = torch.device("cuda", ranks.LOCAL_RANK)
     torch.cuda.set_device(device)
     torch.backends.cudnn.benchmark = True
     has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
     has_triton = torch.cuda.get_device_capability() >= (7, 0) and os.name != "nt"
-    return Runtime(device=device, bf16=has_bf16 and precision == "auto", compiles=has_triton)
+    return Runtime(device=device, bf16=has_bf16 and precision == "auto", compiles=has_triton, replays=ranks.COUNT == 1)

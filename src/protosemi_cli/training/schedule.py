@@ -9,6 +9,10 @@ FINAL_SHARE = 0.01
 RISE_EPOCHS = 0.25
 
 
+def epoch_steps(config: Config, row_count: int) -> int:
+    return max(config.min_epoch_steps, row_count // config.batch_size)
+
+
 def rate(config: Config, time: float) -> float:
     """One curve over warm-up and training. With other epochs than planned, it anneals from where warm-up ended."""
     planned, warmup = config.planned_epochs or config.epochs, config.warmup_epochs

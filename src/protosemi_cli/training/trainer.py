@@ -1,9 +1,8 @@
 """The one training loop. Warm-up, MixMatch and the baseline differ only in their lesson."""
 
 import copy
-import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,11 +14,13 @@ from protosemi_cli.errors import ProtosemiError
 from protosemi_cli.models.base import Network
 from protosemi_cli.seeds import seed_for
 from protosemi_cli.training import schedule
-from protosemi_cli.training.augment import weak_view
 from protosemi_cli.training.lesson import Lesson
 from protosemi_cli.training.optimiser import Optimiser
+from protosemi_cli.training.replay import Replay
 from protosemi_cli.training.runtime import Runtime, keep_freed_memory
-from protosemi_cli.training.step import Objective, guess_labels
+from protosemi_cli.training.step import Form, Step
+
+MY_ROWS = slice(ranks.RANK, None, ranks.COUNT)  # The batch is global, and DDP averages the ranks' gradients.
 
 
 class Trainer:
@@ -29,21 +30,12 @@ class Trainer:
         self.config, self.runtime, self.model, self.inputs = config, runtime, model, inputs
         if inputs.ndim == 4:
             keep_freed_memory()
-        self.steps = max(config.min_epoch_steps, row_count // config.batch_size)
+        self.steps = schedule.epoch_steps(config, row_count)
         self.optimiser = Optimiser(config, model, runtime.bf16, self.steps * config.batch_size / row_count)
         self.teacher = copy.deepcopy(model).requires_grad_(False) if config.averaging else model
         self._averaged = _float_state(self.teacher), _float_state(model)
-        self.objective: Callable[..., Tensor] = Objective(model)
-        self.guess: Callable[..., Tensor] = guess_labels
-        if runtime.compiles:
-            graphs = runtime.device.type == "cuda" and ranks.COUNT == 1
-            options: dict[str, Any] = {"dynamic": False, "mode": "reduce-overhead" if graphs else "default"}
-            self.objective = torch.compile(self.objective, **options)
-            self.guess = torch.compile(self.guess, **options)
-        if ranks.COUNT > 1:
-            # Buffers are averaged once an epoch instead. The option's newer name is not in torch 2.11.
-            with warnings.catch_warnings(action="ignore", category=FutureWarning):
-                self.objective = torch.nn.parallel.DistributedDataParallel(self.objective, broadcast_buffers=False)
+        self._step = Step(config, runtime, model, self.teacher, self.optimiser)
+        self._replays: dict[Form, Replay] = {}
 
     def losses(self, epoch: int, lesson: Lesson) -> Iterator[Tensor]:
         """Takes the epoch's steps, one for each loss drawn."""
@@ -51,47 +43,24 @@ class Trainer:
         torch.manual_seed(seed_for(config.seed, epoch, f"augment {ranks.RANK}"))
         order = torch.Generator().manual_seed(seed_for(config.seed, epoch, "batches"))
         batches, share = lesson.batches(self.steps, config.batch_size, order)
+        input_rows, target_rows = batches[:, MY_ROWS].to(self.inputs.device), batches[:, MY_ROWS].to(device)
 
-        # The batch is global, and DDP averages the ranks' gradients.
-        mine = slice(ranks.RANK, None, ranks.COUNT)
-        is_guessed = (torch.arange(config.batch_size) >= config.batch_size - share)[mine]
-        guessed = int(is_guessed.sum())
-        scale = ranks.COUNT / lesson.views
-        labelled = (~is_guessed * scale / (config.batch_size - share)).repeat(lesson.views).to(device)
-        unlabelled = (is_guessed * scale / max(1, share)).repeat(lesson.views).to(device)
-
+        is_guessed = (torch.arange(config.batch_size) >= config.batch_size - share)[MY_ROWS]
+        row_weights = torch.stack([~is_guessed / (config.batch_size - share), is_guessed / max(1, share)])
+        row_weights = (row_weights * ranks.COUNT / lesson.views).to(device)
+        take_step = self._step_for(lesson, is_guessed)
         times = epoch + np.arange(self.steps) / self.steps
-        ramp = torch.tensor([schedule.unlabelled_weight(config, class_count, time) for time in times])
-        draws = np.random.default_rng(seed_for(config.seed, epoch, "mixup"))
-        shares = torch.from_numpy(draws.beta(lesson.mixup or 1, lesson.mixup or 1, self.steps))
-        ramp, shares = ramp.float().to(device), torch.maximum(shares, 1 - shares).float().to(device)
-        input_rows, target_rows = batches[:, mine].to(self.inputs.device), batches[:, mine].to(device)
+        paces = self._paces(epoch, times, lesson).to(device)
 
         self.model.train()
         for step, time in enumerate(times):
-            if self.runtime.compiles:
-                torch.compiler.cudagraph_mark_step_begin()
             batch = self.runtime.fetch(self.inputs, input_rows[step])
-            views = weak_view(torch.cat([batch] * lesson.views), config.shift, config.flip)
             targets = lesson.targets[target_rows[step]].dense(class_count)
-            if guessed:
-                targets[-guessed:] = self._guess(views.unflatten(0, (lesson.views, -1)), guessed)
-            mixing = (torch.randperm(len(views), device=device), shares[step].clone()) if lesson.mixup else None
-            with self.runtime.autocast():
-                loss = self.objective(
-                    views,
-                    targets.repeat(lesson.views, 1),
-                    mixing,
-                    lesson.class_weights,
-                    labelled,
-                    unlabelled * ramp[step],
-                )
-            loss.backward()
-            self.optimiser.step(schedule.rate(config, float(time)))
+            loss = take_step(batch, targets, lesson.class_weights, row_weights, paces[step])
             if config.averaging:
                 span = min(config.averaging * self.steps, 0.1 * time * self.steps)  # Short while the run is young.
                 torch._foreach_lerp_(*self._averaged, 1 / max(1.0, span))
-            yield loss.detach()
+            yield loss
         self._share_statistics()
 
     def state(self) -> dict[str, Tensor]:
@@ -101,20 +70,30 @@ class Trainer:
             parts["average"] = self.teacher.state_dict()
         return {f"{part}.{name}": tensor for part, tensors in parts.items() for name, tensor in tensors.items()}
 
+    def _step_for(self, lesson: Lesson, is_guessed: Tensor) -> Callable[..., Tensor]:
+        guesses = int(is_guessed.sum())
+        if guesses and (self.runtime.compiles or self.runtime.replays):
+            guesses = (len(is_guessed) + 1) // 2  # The most that there can be, so that the shape stays fixed.
+        form = Form(views=lesson.views, mixes=lesson.mixup > 0, distorts=lesson.distorts, guesses=guesses)
+        step = partial(self._step, form)
+        if self.runtime.replays and form not in self._replays:
+            self._replays[form] = Replay(step)
+        return self._replays.get(form, step)
+
+    def _paces(self, epoch: int, times: np.ndarray, lesson: Lesson) -> Tensor:
+        """[steps, 3]: the rate, λ and the mixup weight. As Python numbers they would freeze in a graph."""
+        config = self.config
+        rates = [schedule.rate(config, time) for time in times]
+        ramp = [schedule.unlabelled_weight(config, len(lesson.class_weights), time) for time in times]
+        draws = np.random.default_rng(seed_for(config.seed, epoch, "mixup"))
+        shares = draws.beta(lesson.mixup or 1, lesson.mixup or 1, len(times))
+        return torch.from_numpy(np.column_stack([rates, ramp, np.maximum(shares, 1 - shares)])).float()
+
     def _share_statistics(self) -> None:
         """Each rank's BatchNorm has seen only its own rows."""
         for name, statistic in (*self.model.named_buffers(), *self.teacher.named_buffers()):
             if ranks.COUNT > 1 and name.endswith(("running_mean", "running_var")):
                 ranks.add_up(statistic).div_(ranks.COUNT)
-
-    def _guess(self, views: Tensor, count: int) -> Tensor:
-        """A compiled graph always guesses the most rows that can be unlabelled."""
-        padded = (views.shape[1] + 1) // 2 if self.runtime.compiles else count
-        self.teacher.eval()
-        with self.runtime.autocast():
-            guesses = self.guess(self.teacher, views[:, -padded:], self.config.temperature)
-        self.model.train()
-        return guesses[-count:]
 
 
 def _float_state(model: Network) -> list[Tensor]:
