@@ -57,6 +57,13 @@ def projected(case: Case, random: np.random.Generator) -> Case:
     return case.mapped(lambda features: features @ projection)
 
 
+def copied(case: Case, copies: int, random: np.random.Generator) -> Case:
+    """As when a set is augmented after it was labelled."""
+    case = case.rows(np.repeat(np.arange(len(case.given)), copies))
+    jitter = 0.5 * case.train.std(0) * random.standard_normal(case.train.shape, dtype=np.float32)
+    return replace(case, train=case.train + jitter)
+
+
 def digits(rate: float, to_next: bool, random: np.random.Generator) -> Case:
     pixels, truth = load_digits(return_X_y=True)
     wrong = (truth + (1 if to_next else random.integers(1, 10, len(truth)))) % 10
@@ -94,6 +101,9 @@ CUT: dict[str, Maker] = {
     "light noise": lambda folder, random: lightened(full(folder, "rand1").sample(5000, random), random),
     "100 classes, 3,000 rows": lambda folder, random: full(folder, "shuffled", "cifar100").sample(3000, random),
     "24 dimensions, worst": lambda folder, random: projected(full(folder, "worst").sample(3000, random), random),
+    "ten near-copies of 1,000 rows": lambda folder, random: copied(
+        full(folder, "rand1").sample(1000, random), 10, random
+    ),
     "digit pixels, 30% symmetric": lambda _, random: digits(0.3, False, random),
     "digit pixels, 30% to the next": lambda _, random: digits(0.3, True, random),
 }

@@ -10,6 +10,7 @@ from torch import tensor
 
 from protosemi_cli.method import mixmatch, transition
 from protosemi_cli.method.beliefs import Beliefs
+from protosemi_cli.method.copies import originals
 from protosemi_cli.method.judges import embedding_judges
 from protosemi_cli.method.labels import Labels, Votes
 from protosemi_cli.method.neighbours import neighbours
@@ -134,11 +135,21 @@ def test_the_transition_matrix_recovers_known_noise():
 def test_a_judge_does_not_see_the_label_of_the_row_that_it_scores(name):
     torch.manual_seed(0)
     given, points = torch.randint(3, (80,)), torch.randn(80, 8)
-    (judge,) = embedding_judges([name], points, given == given, seed=0)
+    (judge,) = embedding_judges([name], points, labels(given.clone(), 3), seed=0).judges
     before = judge.fit(Beliefs.certain(given), 3)(slice(0, 80))
     given[0] = (given[0] + 1) % 3
     change = (judge.fit(Beliefs.certain(given), 3)(slice(0, 80)) - before).abs()
     assert change[0].max() < 0.005 < 0.03 < change[1:].max()
+
+
+def test_copies_are_grouped_and_look_alikes_that_were_labelled_apart_are_not():
+    torch.manual_seed(0)
+    points = torch.nn.functional.normalize(torch.randn(100, 32).repeat_interleave(4, 0) + 0.3 * torch.randn(400, 32))
+    nearest = neighbours(points, torch.ones(400, dtype=torch.bool), 30, torch.Generator().manual_seed(0))
+    once = torch.randint(3, (100,)).repeat_interleave(4)
+    apart = torch.where(torch.rand(400) < 0.3, torch.randint(3, (400,)), once)
+    assert (originals(*nearest, labels(once, 3)) == torch.arange(400) // 4 * 4).float().mean() > 0.95
+    assert originals(*nearest, labels(apart, 3)).tolist() == list(range(400))
 
 
 def test_approximate_neighbours_are_mostly_the_exact_ones():

@@ -45,6 +45,16 @@ def test_a_few_hundred_rows_end_no_worse_than_warmup():
     assert (labels_of()["corrected_label"] != data.truth).mean() < 0.12
 
 
+@pytest.mark.parametrize(("copies", "jitter"), [(5, 0.1), (40, 0)])
+def test_copies_do_not_vouch_for_a_wrong_label(copies, jitter):
+    data = blobs(Path(), (40, 40, 40))
+    vectors = np.load("train.npy").repeat(copies, axis=0)
+    np.save("train.npy", vectors + jitter * np.random.default_rng(0).standard_normal(vectors.shape))
+    write_labels("labels.csv", data.given.repeat(copies))
+    cli("run", *data.options)
+    assert (labels_of()["corrected_label"] != data.truth.repeat(copies)).mean() < 0.04
+
+
 @pytest.mark.parametrize("sizes", [(1, 1), (3, 2), (128, 129), (30, 30, 1)])
 @pytest.mark.parametrize("more", [[], MIXMATCH])
 def test_tiny_and_awkward_sizes_score_every_row(sizes, more):

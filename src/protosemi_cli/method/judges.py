@@ -1,26 +1,30 @@
 """Judges score every class for a row.
 
 The three that work on embeddings leave the row's own label out, in closed form, so they cannot
-memorise it as a network does.
+memorise it as a network does. They leave out those of its near-copies too.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from protosemi_cli.method.beliefs import Beliefs, chunks
+from protosemi_cli.method import copies
+from protosemi_cli.method.beliefs import Beliefs, by_chunks, chunks
+from protosemi_cli.method.labels import Labels
 from protosemi_cli.method.neighbours import centroids, neighbours
 
-Scorer = Callable[[slice], Tensor]  # rows -> scores [rows, K]
+Scorer = Callable[[slice | Tensor], Tensor]  # rows -> scores [rows, K]
 
 LANDMARKS = 768
 KERNEL_SHARPNESS = 2.0
 RIDGE_PENALTY = 0.5
 NEIGHBOURS = 30
 NEIGHBOUR_SHARPNESS = 15.0
+CROWDING_COPIES = 0.1  # From this share of the rows, copies crowd out other neighbours.
 
 
 class Judge(Protocol):
@@ -64,14 +68,18 @@ class RidgeJudge:
         offset = mean.cpu().double()
         gram += total.outer(offset) + offset.outer(total) + int(active.sum()) * offset.outer(offset)
         whitener = torch.linalg.inv(torch.linalg.cholesky(gram)).T.float().to(points.device)
-        self.features = _map_rows(points, len(landmarks), lambda rows: kernel(rows) @ whitener)
-        self.leverage = torch.linalg.vector_norm(self.features, dim=1, keepdim=True).float().square()
-        self.leverage = self.leverage.clamp(max=0.99) * active[:, None]
+
+        def work(rows: slice) -> tuple[Tensor, Tensor]:
+            features = kernel(points[rows]) @ whitener
+            return features.half(), features.square().sum(1, keepdim=True)
+
+        self.features, leverage = by_chunks(work, len(points), max(len(landmarks), points.shape[1]))
+        self.leverage = leverage.clamp(max=0.99) * active[:, None]
 
     def fit(self, beliefs: Beliefs, class_count: int) -> Scorer:
         coefficients = beliefs.weighted_sums(self.features, class_count).T
 
-        def score(rows: slice) -> Tensor:
+        def score(rows: slice | Tensor) -> Tensor:
             fitted, own = self.features[rows].float() @ coefficients, self.leverage[rows]
             return (fitted - own * beliefs[rows].dense(class_count)) / (1 - own)
 
@@ -83,12 +91,13 @@ class NeighbourJudge:
 
     usual_weight = 0.5
 
-    def __init__(self, points: Tensor, active: Tensor, generator: torch.Generator) -> None:
-        similarity, self.index = neighbours(points, active, NEIGHBOURS, generator)
-        self.weights = (similarity * NEIGHBOUR_SHARPNESS).softmax(1).nan_to_num()
+    def __init__(self, similarity: Tensor, index: Tensor, active: Tensor) -> None:
+        self.index = index.int()
+        self.weights = (similarity * NEIGHBOUR_SHARPNESS).masked_fill_(~active[index], -torch.inf).softmax(1)
+        self.weights.nan_to_num_()
 
     def fit(self, beliefs: Beliefs, class_count: int) -> Scorer:
-        def score(rows: slice) -> Tensor:
+        def score(rows: slice | Tensor) -> Tensor:
             index = self.index[rows]
             theirs = beliefs.probs.index_select(0, index.flatten()).mul_(self.weights[rows].reshape(-1, 1))
             classes = beliefs.classes.index_select(0, index.flatten())
@@ -103,42 +112,62 @@ class PrototypeJudge:
 
     usual_weight = 4.0
 
-    def __init__(self, points: Tensor, active: Tensor, generator: torch.Generator) -> None:
+    def __init__(self, points: Tensor, generator: torch.Generator) -> None:
+        """Whitens `points` in place: a second copy would be among the largest arrays of a run."""
         count, width = points.shape
         sample = points[torch.randperm(count, generator=generator)[:20_000]].float()
         variances, axes = torch.linalg.eigh((sample.T @ sample / len(sample)).cpu())
         shrinkage = variances.mean() * (0.3 + 2 * width / count) + 1e-9
         whitener = (axes / (variances.clamp(min=0) + shrinkage).sqrt()).to(points.device)
-        self.points = _map_rows(points, width, lambda rows: normalize(rows.float() @ whitener))
+        for rows in chunks(count, width):
+            points[rows] = normalize(points[rows].float() @ whitener)
+        self.points = points
 
     def fit(self, beliefs: Beliefs, class_count: int) -> Scorer:
         sums = beliefs.weighted_sums(self.points, class_count)
         squared_lengths = sums.square().sum(1)
 
-        def score(rows: slice) -> Tensor:
+        def score(rows: slice | Tensor) -> Tensor:
             dots, own = self.points[rows].float() @ sums.T, beliefs[rows].dense(class_count)
             return (dots - own) / (squared_lengths - 2 * own * dots + own * own).clamp(min=0.01).sqrt()
 
         return score
 
 
-def embedding_judges(names: Sequence[str], embeddings: Tensor, active: Tensor, seed: int) -> list[Judge]:
-    kinds: dict[str, Callable[..., Judge]] = {
-        "ridge": RidgeJudge,
-        "neighbours": NeighbourJudge,
-        "prototypes": PrototypeJudge,
-    }
-    wanted = [kinds[name] for name in names if name in kinds]
-    if not wanted:
-        return []
+class OnOriginals:
+    """A judge that hears one row of each group of copies, and gives all of them that row's scores."""
+
+    def __init__(self, judge: Judge, original: Tensor, is_heard: Tensor) -> None:
+        self.judge, self.original, self.is_heard = judge, original, is_heard
+        self.usual_weight = judge.usual_weight
+
+    def fit(self, beliefs: Beliefs, class_count: int) -> Scorer:
+        score = self.judge.fit(beliefs.only(self.is_heard), class_count)
+        return lambda rows: score(self.original[rows])
+
+
+@dataclass(frozen=True)
+class Panel:
+    judges: list[Judge]
+    is_crowded: bool = False  # With copies, whose labels a network sees several times an epoch.
+
+
+def embedding_judges(names: Sequence[str], embeddings: Tensor, labels: Labels, seed: int) -> Panel:
+    def draws() -> torch.Generator:
+        return torch.Generator().manual_seed(seed)
+
     mean = sum(embeddings[rows].float().sum(0) for rows in chunks(*embeddings.shape)) / len(embeddings)
-    points = _map_rows(embeddings, embeddings.shape[1], lambda rows: normalize(rows.float() - mean))
-    return [kind(points, active, torch.Generator().manual_seed(seed)) for kind in wanted]
+    (points,) = by_chunks(lambda rows: [normalize(embeddings[rows].float() - mean).half()], *embeddings.shape)
+    nearest = neighbours(points, labels.active, NEIGHBOURS, draws())
+    original = copies.originals(*nearest, labels)
+    is_heard = labels.active & (original == torch.arange(len(points), device=points.device))
+    if is_crowded := bool(is_heard.sum() < (1 - CROWDING_COPIES) * labels.active.sum()):
+        nearest = neighbours(points, is_heard, NEIGHBOURS, draws())
 
-
-def _map_rows(rows: Tensor, width: int, transform: Callable[[Tensor], Tensor]) -> Tensor:
-    """The result is kept in float16, which halves the largest arrays of a run."""
-    result = rows.new_empty((len(rows), width), dtype=torch.float16)
-    for part in chunks(len(rows), max(width, rows.shape[1])):
-        result[part] = transform(rows[part])
-    return result
+    judges: list[Judge] = [NeighbourJudge(*nearest, is_heard)] if "neighbours" in names else []
+    del nearest
+    if "ridge" in names:
+        judges.append(RidgeJudge(points, is_heard, draws()))
+    if "prototypes" in names:
+        judges.append(PrototypeJudge(points, draws()))
+    return Panel([OnOriginals(judge, original, is_heard) for judge in judges], is_crowded)

@@ -9,7 +9,7 @@ from torch import Tensor
 from protosemi_cli import ranks
 from protosemi_cli.config import Config
 from protosemi_cli.method.beliefs import Beliefs
-from protosemi_cli.method.judges import Judge, NetworkJudge, embedding_judges
+from protosemi_cli.method.judges import NetworkJudge, Panel, embedding_judges
 from protosemi_cli.method.labels import Labels
 from protosemi_cli.method.posterior import Posterior, posterior
 from protosemi_cli.models.base import Network
@@ -30,7 +30,7 @@ class Selector:
         self.names = config.small_data_judges if is_small else config.judges
         self._epoch: int | None = None
         self._embeddings: Tensor | None = None
-        self._judges: list[Judge] | None = None
+        self._panel: Panel | None = None
 
     def assess(
         self, model: Network, beliefs: Beliefs, epoch: int, rounds: int = 1, class_weights: Tensor | None = None
@@ -40,8 +40,9 @@ class Selector:
         The result is the leader's, on every rank.
         """
         config, labels = self.config, self.labels
-        judges = self._embedding_judges(model, epoch)
-        if "network" in self.names and not (judges and epoch > MOST_EPOCHS_BESIDE_OTHERS):
+        panel = self._embedding_judges(model, epoch)
+        judges, has_memorised = panel.judges, panel.is_crowded or epoch > MOST_EPOCHS_BESIDE_OTHERS
+        if "network" in self.names and not (judges and has_memorised):
             torch.manual_seed(seed_for(config.seed, epoch, f"split {ranks.RANK}"))
             views: list[inference.View] = [partial(weak_view, shift=config.shift, flip=config.flip)]
             predictions = inference.predict(
@@ -59,14 +60,14 @@ class Selector:
         """Kept while they hold: for one epoch, or for good under a head."""
         if self._embeddings is None or (self._epoch != epoch and not model.has_fixed_embedding):
             self._embeddings = inference.embed(model, self.inputs, self.runtime)
-            self._epoch, self._judges = epoch, None
+            self._epoch, self._panel = epoch, None
         return self._embeddings
 
-    def _embedding_judges(self, model: Network, epoch: int) -> list[Judge]:
+    def _embedding_judges(self, model: Network, epoch: int) -> Panel:
         if self.names == ("network",):
-            return []
+            return Panel([])
         embeddings = self.embeddings(model, epoch)
-        if self._judges is None:
+        if self._panel is None:
             seed = seed_for(self.config.seed, 0, "judges")
-            self._judges = embedding_judges(self.names, embeddings, self.labels.active, seed)
-        return self._judges
+            self._panel = embedding_judges(self.names, embeddings, self.labels, seed)
+        return self._panel
