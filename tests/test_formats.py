@@ -10,6 +10,8 @@ import pytest
 import torch
 from helpers import ARCHITECTURE, ROOT, cifar, cli, error_of, labels_of, result_of, text_table
 
+from protosemi_cli.config import resolve
+
 
 @pytest.fixture(params=["head", "convnet", "resnet34"])
 def stored(request):
@@ -28,6 +30,16 @@ def test_a_run_of_format_1_opens_whole(stored):
         cli("export", kind, kind)
     for stage in ("repartition", "train"):
         cli(stage, "--force")
+
+
+def test_an_unfinished_train_of_format_1_resumes(stored):
+    (stored / "train/stage.json").unlink()
+    assert "Resuming train" in cli("train").stderr
+
+
+def test_a_setting_that_a_stored_run_lacks_was_off(stored):
+    assert "cutout was 0 and is now 0.5" in error_of("train", "--set", "cutout=0.5", code=3)
+    assert resolve({"recipe": "fast", "subset": "worst"}, {}).cutout == 0
 
 
 @pytest.mark.parametrize("name", ["protosemi-run.json", "split/stage.json"])

@@ -13,6 +13,9 @@ from protosemi_cli.errors import ProtosemiError, listing
 RECIPE_FOLDER = Path(__file__).parent / "recipes"
 MAX_CONFIG_BYTES = 256 * 1024
 PATH_SETTINGS = ("data", "labels", "test_data", "test_labels", "truth", "data_dir")
+SUBSET_ALIASES = {"noisy": "noisy100"}
+# Settings that a stored run may lack, with the value under which it then behaved.
+ADDED_SETTINGS = {"distortion": 0, "cutout": 0}
 
 Subset = Literal["aggre", "rand1", "rand2", "rand3", "worst", "noisy100", "noisy", "clean", "clean100", "digits"]
 Ablation = Literal["no-repartition", "no-small", "no-ring", "no-semi", "cross-entropy"]
@@ -103,7 +106,7 @@ class Config:
             value = _typed(spec.name, getattr(self, spec.name), spec.type)
             if (bounds := spec.metadata["within"]) and isinstance(value, int | float):
                 _require(bounds[0] <= value <= bounds[1], f"{spec.name} must be from {bounds[0]} to {bounds[1]}.")
-            object.__setattr__(self, spec.name, "noisy100" if (spec.name, value) == ("subset", "noisy") else value)
+            object.__setattr__(self, spec.name, SUBSET_ALIASES.get(value, value) if spec.name == "subset" else value)
         _require(bool(self.subset) != bool(self.data), "Give either --subset NAME or --data PATH.")
         for name in ("labels", "test_data"):
             _require(not (self.subset and getattr(self, name)), f"{flag(name)} goes with --data, not --subset.")
@@ -132,6 +135,11 @@ class Config:
         return {spec.name: values[spec.name] for spec in fields(self) if spec.metadata["stage"] == stage}
 
 
+def in_effect(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the added settings that are off, so that a stored run's digests still match."""
+    return {key: value for key, value in settings.items() if (key, value) not in ADDED_SETTINGS.items()}
+
+
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
@@ -155,7 +163,7 @@ def resolve(stored: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config:
     default = stored.get("recipe", "paper" if overrides.get("subset") else "pretrained")
     name = overrides.get("recipe", default)
     recipe = recipe_settings(name)
-    base = {**recipe, **stored} if name == stored.get("recipe") else {**stored, **recipe}
+    base = {**recipe, **ADDED_SETTINGS, **stored} if name == stored.get("recipe") else {**stored, **recipe}
     return Config(**{**base, **overrides})
 
 

@@ -11,7 +11,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from protosemi_cli.artifacts import files
-from protosemi_cli.config import PATH_SETTINGS, Config, read_yaml, resolve
+from protosemi_cli.config import ADDED_SETTINGS, PATH_SETTINGS, Config, read_yaml, resolve
 from protosemi_cli.errors import ProtosemiError, StateError
 
 STAGES = ("warmup", "split", "repartition", "train", "eval", "report")
@@ -138,7 +138,7 @@ class RunFolder:
         record, settings = self.finished(stage), config.of_stage(stage)
         return [
             f"{key} was {old} and is now {settings[key]}"
-            for key, old in record.settings.items()
+            for key, old in (ADDED_SETTINGS | record.settings).items()
             if settings.get(key, old) != old
         ] + [
             f"the {key} changed"

@@ -71,7 +71,7 @@ def _guarded(work: Callable[[], Result]) -> Result:
     try:
         return work()
     except KeyboardInterrupt:
-        message, code = "Interrupted. The same command goes on from the last finished epoch.", INTERRUPTED
+        message, code = "Interrupted. The same command goes on from the last saved epoch.", INTERRUPTED
     except ProtosemiError as error:
         message, code = f"Error: {error}", error.exit_code
     except OSError as error:
@@ -91,12 +91,7 @@ def _guarded(work: Callable[[], Result]) -> Result:
 def _print_json(result: Result) -> None:
     from protosemi_cli import ranks
 
-    def without_tables(values: Result) -> Result:
-        return {
-            key: without_tables(value) if key == "report" and isinstance(value, dict) else value
-            for key, value in values.items()
-            if key != "tables"
-        }
-
+    for values in (result, result.get("report", {})):
+        values.pop("tables", None)  # They repeat the figures as text for people.
     if ranks.IS_LEADER:
-        print(json.dumps(without_tables(result)))
+        print(json.dumps(result))

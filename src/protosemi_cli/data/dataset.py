@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -61,6 +62,7 @@ class Dataset:
             truth=None if self.truth is None else self.truth[:count],
         )
 
+    @cached_property
     def fingerprints(self) -> dict[str, str]:
         if isinstance(self.inputs, np.ndarray):
             content = hashlib.sha256(str(self.inputs.shape).encode())

@@ -91,7 +91,7 @@ def byte_images(data: Dataset, framing: images.Framing) -> np.ndarray:
     shape = (len(data), framing.size, framing.size, 3)
     if isinstance(data.inputs, np.ndarray) and data.inputs.shape == shape and framing.crop_pct == 1:
         return data.inputs
-    path = cache_folder() / "pixels" / f"{digest(data.fingerprints()['data'], asdict(framing))}.npy"
+    path = cache_folder() / "pixels" / f"{digest(data.fingerprints['data'], asdict(framing))}.npy"
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):  # Of the ranks on a machine, one decodes.
         if not path.is_file():

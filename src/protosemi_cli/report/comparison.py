@@ -47,16 +47,12 @@ class Entry:
             "setting": f"{base}, {config.ablation}" if config.ablation else base,
             "variant": VARIANTS[config.ablation],
             "seed": config.seed,
-            "paper_subset": config.subset if is_papers_data(config) else None,
+            "paper_subset": config.subset if paper.covers(config) else None,
             "train_samples": len(findings.table),
             "classes": len(findings.classes),
             **{key: self.evaluation.get(key) for key in ("test_samples", "accuracy", "best_accuracy", "val_accuracy")},
             **(measures.detection(findings.table, findings.truth) or {}),
         }
-
-
-def is_papers_data(config: Config) -> bool:
-    return config.subset in paper.SUBSETS and not (config.limit or config.noise)
 
 
 def data_name(config: Config) -> str:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from protosemi_cli.config import Config
+
 SUBSETS = ("aggre", "rand1", "rand2", "rand3", "worst", "noisy100")
 BEST = dict(zip(SUBSETS, (0.9503, 0.9548, 0.9548, 0.9567, 0.9297, 0.6773), strict=True))
 LAST = dict(zip(SUBSETS, (0.9482, 0.9540, 0.9537, 0.9553, 0.9248, 0.6744), strict=True))
@@ -14,6 +16,11 @@ TABLE_3 = {  # Unconfident, in the small circle, corrections, right corrections.
     "worst": (21946, 9472, 9381, 8723),
     "noisy100": (25096, 1823, 1708, 1325),
 }
+
+
+def covers(config: Config) -> bool:
+    """Whether the paper has figures for this run's data."""
+    return config.subset in SUBSETS and not (config.limit or config.noise)
 
 
 def corrections(subset: str) -> dict[str, Any]:

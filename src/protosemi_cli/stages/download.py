@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from protosemi_cli.config import SUBSET_ALIASES
 from protosemi_cli.data.cifar import SUBSETS, Cifar
 from protosemi_cli.errors import ProtosemiError
 
 
 def download(subsets: Sequence[str], data_dir: Path | None, backbone: str | None) -> dict[str, Any]:
     """Without a subset or a backbone, both editions of CIFAR."""
-    subsets = [{"noisy": "noisy100"}.get(name, name) for name in subsets] or ([] if backbone else ["worst", "noisy100"])
+    subsets = [SUBSET_ALIASES.get(name, name) for name in subsets] or ([] if backbone else ["worst", "noisy100"])
     if unknown := [name for name in subsets if name not in SUBSETS]:
         raise ProtosemiError(f"subset cannot be {unknown[0]!r}. Valid: {', '.join(SUBSETS)}.")
     result: dict[str, Any] = {}

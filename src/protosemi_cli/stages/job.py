@@ -45,9 +45,9 @@ class Job:
     def source(self) -> Dataset:
         return sources.training_set(self.config)
 
-    @cached_property
+    @property
     def fingerprints(self) -> dict[str, str]:
-        return self.source.fingerprints()
+        return self.source.fingerprints
 
     @property
     def data(self) -> Dataset:
@@ -106,7 +106,7 @@ class Job:
 
     @cached_property
     def test_fingerprint(self) -> str:
-        return digest(self.test_set.fingerprints()) if self.test_set else ""
+        return digest(self.test_set.fingerprints) if self.test_set else ""
 
     def findings(self) -> "Findings":
         from protosemi_cli.report.findings import gather

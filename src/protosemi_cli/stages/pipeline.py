@@ -12,6 +12,7 @@ from protosemi_cli.artifacts import files
 from protosemi_cli.artifacts import run as layout
 from protosemi_cli.artifacts.run import EXPENSIVE, STAGES, Record, RunFolder
 from protosemi_cli.artifacts.tables import write_table
+from protosemi_cli.config import in_effect
 from protosemi_cli.errors import ProtosemiError, StateError
 from protosemi_cli.progress import note
 from protosemi_cli.stages.job import Job, decisions_digest
@@ -95,7 +96,7 @@ def _bring_up_to_date(job: Job, stage: str) -> None:
     job.is_warming_up = stage == "warmup" and (record is None or job.force)
     inputs = run.upstream(stage) | _outside_inputs(job, stage)
     settings = job.config.of_stage(stage)
-    key = files.digest(settings, inputs)
+    key = files.digest(in_effect(settings), inputs)
     changes = run.changes(stage, job.config, inputs) if record else []
     is_current = (
         record and not (changes or job.force or stage == "report") and (stage in EXPENSIVE or run.is_intact(stage))
@@ -165,7 +166,7 @@ def _checkpoint_key(job: Job, stage: str) -> str | None:
 
 
 def _command_key(job: Job, stages: Sequence[str]) -> str:
-    return files.digest(replace(job.config, planned_epochs=None).as_dict(), stages, job.fingerprints)
+    return files.digest(in_effect(replace(job.config, planned_epochs=None).as_dict()), stages, job.fingerprints)
 
 
 def _already_forced(job: Job, stages: Sequence[str]) -> list[str]:

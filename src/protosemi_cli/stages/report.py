@@ -11,7 +11,6 @@ from protosemi_cli.artifacts.tables import write_table
 from protosemi_cli.errors import listing
 from protosemi_cli.progress import note
 from protosemi_cli.report import labels, measures, paper, tables
-from protosemi_cli.report.comparison import is_papers_data
 from protosemi_cli.report.page import render_page
 from protosemi_cli.stages.job import Job, Outcome
 
@@ -35,7 +34,7 @@ def perform(job: Job, key: str) -> Outcome:
         "evaluation": run.finished("eval").result if states["eval"] == "done" else None,
     }
     columns = {"This run": result["corrections"]}
-    if is_papers_data(config):
+    if paper.covers(config):
         columns["In the paper"] = paper.corrections(str(config.subset))
     shown = [
         tables.summary_table(result),

@@ -30,7 +30,9 @@ class Form:
 
 
 class Step:
-    def __init__(self, config: Config, runtime: Runtime, model: Network, teacher: Network, optimiser: Optimiser) -> None:
+    def __init__(
+        self, config: Config, runtime: Runtime, model: Network, teacher: Network, optimiser: Optimiser
+    ) -> None:
         self.config, self.runtime, self.model, self.teacher, self.optimiser = config, runtime, model, teacher, optimiser
         self.objective: Callable[..., Tensor] = Objective(model)
         self.guess: Callable[..., Tensor] = guess_labels
