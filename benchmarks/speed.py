@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from cases import full
 from common import PROTOSEMI, Timed, markdown, timed
 
 CLEANLAB = """
@@ -49,14 +50,16 @@ def cleanlab(folder: Path, scratch: Path) -> dict[str, Timed]:
 
 
 def scaling(folder: Path, scratch: Path) -> dict[str, Timed]:
-    """Larger sets are copies of the real one, each with its own jitter."""
-    vectors, labels = np.load(folder / "cifar10" / "train.npy"), pd.read_csv(folder / "cifar10" / "rand3.csv")["label"]
-    results, random = {}, np.random.default_rng(0)
+    """Each row is a blend of two real ones of a class, with the noisy label of a third."""
+    data, results, random = full(folder, "rand3"), {}, np.random.default_rng(0)
+    by_class = data.truth.argsort(kind="stable").reshape(10, -1)
     for count in (5000, 50_000, 500_000):
-        rows = np.arange(count) % len(vectors)
-        jittered = vectors[rows] + 0.5 * vectors.std(0) * random.standard_normal((count, vectors.shape[1]), np.float32)
-        files, size = saved(jittered, labels.to_numpy()[rows], scratch), jittered.nbytes / 2**30
-        del jittered  # A child's peak memory starts from its parent's.
+        first, second, third = by_class[np.arange(count) % 10, random.integers(by_class.shape[1], size=(3, count))]
+        blends = data.train[first]
+        for rows in np.array_split(np.arange(count), 50):  # A child's peak memory starts from its parent's.
+            blends[rows] += data.train[second[rows]]
+        files, size = saved(blends, data.given[third], scratch), blends.nbytes / 2**30
+        del blends
         results[f"{count:,} rows, {size:.2f} GiB"] = run(*files, scratch)
     return results
 

@@ -75,7 +75,10 @@ class Beliefs:
         return self.probs.new_zeros(class_count).index_add_(0, self.classes.flatten(), self.probs.flatten())
 
     def only(self, rows: Tensor) -> "Beliefs":
-        return Beliefs(self.classes, self.probs * rows[:, None])
+        return self.times(rows[:, None])
+
+    def times(self, factors: Tensor) -> "Beliefs":
+        return Beliefs(self.classes, self.probs * factors)
 
     def settle(self, rows: Tensor, labels: Tensor) -> "Beliefs":
         """Makes the masked rows certain of their labels."""

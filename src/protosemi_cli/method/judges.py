@@ -69,18 +69,21 @@ class RidgeJudge:
         gram += total.outer(offset) + offset.outer(total) + int(active.sum()) * offset.outer(offset)
         whitener = torch.linalg.inv(torch.linalg.cholesky(gram)).T.float().to(points.device)
 
-        def work(rows: slice) -> tuple[Tensor, Tensor]:
+        def work(rows: slice) -> tuple[Tensor, Tensor, Tensor]:
+            """The features are a run's largest array, so each is kept as a byte, with a scale for its row."""
             features = kernel(points[rows]) @ whitener
-            return features.half(), features.square().sum(1, keepdim=True)
+            scales = features.abs().amax(1, keepdim=True) / 127
+            codes = features.div_(scales).round_()
+            return codes.to(torch.int8), scales, (codes.norm(dim=1, keepdim=True) * scales).square()
 
-        self.features, leverage = by_chunks(work, len(points), max(len(landmarks), points.shape[1]))
+        self.codes, self.scales, leverage = by_chunks(work, len(points), max(len(landmarks), points.shape[1]))
         self.leverage = leverage.clamp(max=0.99) * active[:, None]
 
     def fit(self, beliefs: Beliefs, class_count: int) -> Scorer:
-        coefficients = beliefs.weighted_sums(self.features, class_count).T
+        coefficients = beliefs.times(self.scales).weighted_sums(self.codes, class_count).T
 
         def score(rows: slice | Tensor) -> Tensor:
-            fitted, own = self.features[rows].float() @ coefficients, self.leverage[rows]
+            fitted, own = self.codes[rows].float() @ coefficients * self.scales[rows], self.leverage[rows]
             return (fitted - own * beliefs[rows].dense(class_count)) / (1 - own)
 
         return score
@@ -112,23 +115,26 @@ class PrototypeJudge:
 
     usual_weight = 4.0
 
-    def __init__(self, points: Tensor, generator: torch.Generator) -> None:
-        """Whitens `points` in place: a second copy would be among the largest arrays of a run."""
-        count, width = points.shape
-        sample = points[torch.randperm(count, generator=generator)[:20_000]].float()
+    def __init__(self, embeddings: Tensor, mean: Tensor, generator: torch.Generator) -> None:
+        """The whitened unit vectors are never stored: the whitening is folded into the prototypes."""
+        count, width = embeddings.shape
+        sample = normalize(embeddings[torch.randperm(count, generator=generator)[:20_000]].float() - mean)
         variances, axes = torch.linalg.eigh((sample.T @ sample / len(sample)).cpu())
         shrinkage = variances.mean() * (0.3 + 2 * width / count) + 1e-9
-        whitener = (axes / (variances.clamp(min=0) + shrinkage).sqrt()).to(points.device)
-        for rows in chunks(count, width):
-            points[rows] = normalize(points[rows].float() @ whitener)
-        self.points = points
+        whitener = (axes / (variances.clamp(min=0) + shrinkage).sqrt()).to(mean.device)
+        (lengths,) = by_chunks(lambda rows: [((embeddings[rows] - mean) @ whitener).norm(dim=1)], count, width)
+        self.scales = torch.where(lengths > 1e-4 * lengths.max(), 1 / lengths, 0)[:, None]
+        self.embeddings, self.mean, self.whitener = embeddings, mean, whitener
 
     def fit(self, beliefs: Beliefs, class_count: int) -> Scorer:
-        sums = beliefs.weighted_sums(self.points, class_count)
-        squared_lengths = sums.square().sum(1)
+        scaled = beliefs.times(self.scales)
+        sums = scaled.weighted_sums(self.embeddings, class_count) - scaled.totals(class_count).outer(self.mean)
+        sums = sums @ self.whitener
+        directions, squared_lengths = self.whitener @ sums.T, sums.square().sum(1)
 
         def score(rows: slice | Tensor) -> Tensor:
-            dots, own = self.points[rows].float() @ sums.T, beliefs[rows].dense(class_count)
+            dots = (self.embeddings[rows].float() @ directions - self.mean @ directions) * self.scales[rows]
+            own = beliefs[rows].dense(class_count)
             return (dots - own) / (squared_lengths - 2 * own * dots + own * own).clamp(min=0.01).sqrt()
 
         return score
@@ -156,7 +162,7 @@ def embedding_judges(names: Sequence[str], embeddings: Tensor, labels: Labels, s
     def draws() -> torch.Generator:
         return torch.Generator().manual_seed(seed)
 
-    mean = sum(embeddings[rows].float().sum(0) for rows in chunks(*embeddings.shape)) / len(embeddings)
+    mean = torch.stack([embeddings[rows].float().sum(0) for rows in chunks(*embeddings.shape)]).sum(0) / len(embeddings)
     (points,) = by_chunks(lambda rows: [normalize(embeddings[rows].float() - mean).half()], *embeddings.shape)
     nearest = neighbours(points, labels.active, NEIGHBOURS, draws())
     original = copies.originals(*nearest, labels)
@@ -169,5 +175,5 @@ def embedding_judges(names: Sequence[str], embeddings: Tensor, labels: Labels, s
     if "ridge" in names:
         judges.append(RidgeJudge(points, is_heard, draws()))
     if "prototypes" in names:
-        judges.append(PrototypeJudge(points, draws()))
+        judges.append(PrototypeJudge(embeddings, mean, draws()))
     return Panel([OnOriginals(judge, original, is_heard) for judge in judges], is_crowded)
