@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,18 @@ def copied(case: Case, copies: int, random: np.random.Generator) -> Case:
     return replace(case, train=case.train + jitter)
 
 
+def model_labelled(case: Case, random: np.random.Generator) -> Case:
+    """By a weak classifier, which errs only on hard rows."""
+    weak, count = projected(case, random).mapped(normalize), len(case.given) // 10
+    model = LogisticRegression(C=10, max_iter=1000).fit(weak.train[-count:], case.truth[-count:])
+    return replace(case, given=model.predict(weak.train)).rows(np.arange(4000))
+
+
+def one_confusion(case: Case, random: np.random.Generator) -> Case:
+    is_wrong = (case.truth == "truck") & (random.random(len(case.truth)) < 0.3)
+    return replace(case, given=np.where(is_wrong, "automobile", case.truth))
+
+
 def digits(rate: float, to_next: bool, random: np.random.Generator) -> Case:
     pixels, truth = load_digits(return_X_y=True)
     wrong = (truth + (1 if to_next else random.integers(1, 10, len(truth)))) % 10
@@ -100,6 +114,9 @@ CUT: dict[str, Maker] = {
     ),
     "light noise": lambda folder, random: lightened(full(folder, "rand1").sample(5000, random), random),
     "100 classes, 3,000 rows": lambda folder, random: full(folder, "shuffled", "cifar100").sample(3000, random),
+    "100 classes, 3,000 clean rows": lambda folder, random: full(folder, "truth", "cifar100").sample(3000, random),
+    "30% of trucks as cars": lambda folder, random: one_confusion(full(folder, "truth").sample(5000, random), random),
+    "model-labelled": lambda folder, random: model_labelled(full(folder, "truth"), random),
     "24 dimensions, worst": lambda folder, random: projected(full(folder, "worst").sample(3000, random), random),
     "ten near-copies of 1,000 rows": lambda folder, random: copied(
         full(folder, "rand1").sample(1000, random), 10, random

@@ -19,6 +19,17 @@ def test_clean_labels_are_left_alone(more):
     assert result["eval"]["accuracy"] > 0.95
 
 
+def test_clean_labels_of_look_alike_classes_are_mostly_left_alone():
+    random, truth = np.random.default_rng(0), np.arange(2400) % 30
+    centres = random.standard_normal((30, 16))
+    centres[10:] = centres[10] + 0.15 * centres[10:]
+    np.save("train.npy", centres[truth] + 0.3 * random.standard_normal((2400, 16)))
+    write_labels("labels.csv", truth)
+    cli("run", "--data", "train.npy", "--labels", "labels.csv", *SHORT)
+    changed = labels_of()[["corrected_label", "predicted_label"]].ne(truth.astype(str), axis=0).mean()
+    assert changed["corrected_label"] < 0.03 and changed["predicted_label"] > 0.25
+
+
 def test_without_any_confident_sample_classes_keep_their_labels():
     np.save("train.npy", np.zeros((4, 3), dtype=np.float32))
     write_labels("labels.csv", ["a", "b", "a", "b"])

@@ -16,6 +16,7 @@ FITTING_ROWS, NEWTON_STEPS = 4000, 8
 SKILL_RANGE = (0.5, 0.72)  # From judges that are not trusted to judges that are trusted fully.
 FEWEST_ANCHORS, MOST_ANCHORS = 0.1, 0.5  # The share of each class from which the noise is estimated.
 CLEAN_BOLDNESS, FULLY_NOISY = 0.2, 0.05  # The share of boldness on clean labels, and the error rate that adds the rest.
+MOST_OVER_PLAIN_ERRORS = 3  # Beyond that, the estimate counts the judges' own errors as noise.
 BALANCE_STEPS, LARGEST_TILT = 8, 3.0
 NETWORK_WEIGHTS = (1, 3)  # Soft targets make a network timid, and a small batch cannot say by how much.
 
@@ -35,9 +36,11 @@ def posterior(judges: Sequence[Judge], beliefs: Beliefs, labels: Labels, boldnes
 
     for _ in range(2):
         best, margin = _best_and_margin(classes, scores @ weights)
-        trust = float(np.interp(_skill(best, margin, votes), SKILL_RANGE, (0, 1)))
+        skill, plain_errors = _agreement(best, margin, votes)
+        trust = float(np.interp(skill, SKILL_RANGE, (0, 1)))
         clearest = transition.anchors(best, margin, FEWEST_ANCHORS + (MOST_ANCHORS - FEWEST_ANCHORS) * trust)
         noise = transition.estimate(best, votes[clearest[votes.row]], labels.class_count, labels.voter_count)
+        noise = noise.at_most(MOST_OVER_PLAIN_ERRORS * plain_errors)
         likelihood = noise.log_likelihood(classes, labels.votes)
         weights = _fit_weights(scores, likelihood, labels.teachers, weights)
 
@@ -89,11 +92,12 @@ def _best_and_margin(classes: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
     return classes.gather(1, top.indices[:, :1])[:, 0], top.values[:, 0] - top.values[:, 1]
 
 
-def _skill(best: Tensor, margin: Tensor, votes: Votes) -> float:
-    """Roughly the judges' accuracy: agreement with all votes, over agreement on the clearest rows."""
+def _agreement(best: Tensor, margin: Tensor, votes: Votes) -> tuple[float, float]:
+    """Roughly the judges' accuracy, and the share of wrong votes on the clearest tenth, where they are right."""
     agrees = (best[votes.row] == votes.label).float()
     clearest = margin[votes.row].topk(min(len(agrees), max(50, len(agrees) // 10))).indices
-    return float(agrees.mean() / agrees[clearest].mean().clamp(min=1e-6))
+    plain_errors = (float((1 - agrees[clearest]).sum()) + 0.5) / (len(clearest) + 1)
+    return float(agrees.mean() / agrees[clearest].mean().clamp(min=1e-6)), plain_errors
 
 
 def _fit_weights(scores: Tensor, likelihood: Tensor, usable: Tensor, weights: Tensor) -> Tensor:

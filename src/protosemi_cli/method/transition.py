@@ -16,6 +16,14 @@ class Transition:
     error_rate: float
     voter_errors: Tensor  # [voters]: each one's error rate relative to the mean.
 
+    def at_most(self, error_rate: float) -> "Transition":
+        """The same confusions, made rarer where their rate is above this."""
+        if self.error_rate <= error_rate:
+            return self
+        matrix = self.matrix * (error_rate / self.error_rate)
+        matrix.diagonal().add_(1 - error_rate / self.error_rate)
+        return Transition(matrix, error_rate, self.voter_errors)
+
     def log_likelihood(self, classes: Tensor, votes: Votes) -> Tensor:
         """classes [N, C] -> [N, C]: log P(the row's votes | each candidate is the true class)."""
         candidates = classes[votes.row]
