@@ -11,9 +11,9 @@ from torch import tensor
 from protosemi_cli.method import mixmatch, transition
 from protosemi_cli.method.beliefs import Beliefs
 from protosemi_cli.method.copies import originals
-from protosemi_cli.method.judges import embedding_judges
 from protosemi_cli.method.labels import Labels, Votes
 from protosemi_cli.method.neighbours import neighbours
+from protosemi_cli.method.panel import embedding_judges
 from protosemi_cli.method.prototypes import Nearest, nearest, prototypes
 from protosemi_cli.method.repartition import ZONES, Circles, correction_chance, repartition, ring_draws
 from protosemi_cli.method.split import Partition, split

@@ -15,11 +15,11 @@ from numpy.typing import ArrayLike
 from protosemi_cli.artifacts.files import replacing, write_text
 from protosemi_cli.artifacts.run import STAGES, RunFolder
 from protosemi_cli.artifacts.tables import csv_text, read_table
-from protosemi_cli.config import absolute_paths
+from protosemi_cli.commands.predict import prediction_table
 from protosemi_cli.data import names, sources
 from protosemi_cli.errors import ProtosemiError
+from protosemi_cli.parsing import absolute_paths
 from protosemi_cli.stages.pipeline import execute
-from protosemi_cli.stages.predict import prediction_table
 from protosemi_cli.stages.request import Request, trained_job
 
 __all__ = ["ProtosemiError", "find_label_issues", "predict", "run"]

@@ -1,18 +1,14 @@
 """A run's settings: a packaged recipe, the user's YAML over it, and flags over both."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import MISSING, asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any, Literal, get_args
 
-import yaml
-
-from protosemi_cli.errors import ProtosemiError, listing
+from protosemi_cli.errors import ProtosemiError, listing, require
+from protosemi_cli.parsing import read_yaml, typed
 
 RECIPE_FOLDER = Path(__file__).parent / "recipes"
-MAX_CONFIG_BYTES = 256 * 1024
-PATH_SETTINGS = ("data", "labels", "test_data", "test_labels", "truth", "data_dir")
 SUBSET_ALIASES = {"noisy": "noisy100"}
 # Settings that a stored run may lack, with the value under which it then behaved.
 ADDED_SETTINGS = {"distortion": 0, "cutout": 0}
@@ -103,29 +99,29 @@ class Config:
 
     def __post_init__(self) -> None:
         for spec in fields(self):
-            value = _typed(spec.name, getattr(self, spec.name), spec.type)
+            value = typed(spec.name, getattr(self, spec.name), spec.type)
             if (bounds := spec.metadata["within"]) and isinstance(value, int | float):
-                _require(bounds[0] <= value <= bounds[1], f"{spec.name} must be from {bounds[0]} to {bounds[1]}.")
+                require(bounds[0] <= value <= bounds[1], f"{spec.name} must be from {bounds[0]} to {bounds[1]}.")
             object.__setattr__(self, spec.name, SUBSET_ALIASES.get(value, value) if spec.name == "subset" else value)
-        _require(bool(self.subset) != bool(self.data), "Give either --subset NAME or --data PATH.")
+        require(bool(self.subset) != bool(self.data), "Give either --subset NAME or --data PATH.")
         for name in ("labels", "test_data"):
-            _require(not (self.subset and getattr(self, name)), f"{flag(name)} goes with --data, not --subset.")
-        _require(bool(self.test_data or not self.test_labels), "--test-labels needs --test-data.")
-        _require(
+            require(not (self.subset and getattr(self, name)), f"{flag(name)} goes with --data, not --subset.")
+        require(bool(self.test_data or not self.test_labels), "--test-labels needs --test-data.")
+        require(
             self.epochs >= self.warmup_epochs,
             f"--epochs ({self.epochs}) includes warm-up, so it must be at least "
             f"--warmup-epochs ({self.warmup_epochs}).",
         )
         if self.alpha != "auto" and self.beta != "auto":
-            _require(
+            require(
                 self.alpha >= self.beta,
                 f"alpha ({self.alpha}) is below beta ({self.beta}). Both are cosine similarities: "
                 "valid values are -1 <= beta <= alpha <= 1, or auto.",
             )
-        _require(
+        require(
             bool(self.judges and self.small_data_judges), f"judges needs at least one of {listing(get_args(Judge))}."
         )
-        _require(self.noise_model or self.judges == ("network",), "Judges other than `network` need noise_model.")
+        require(self.noise_model or self.judges == ("network",), "Judges other than `network` need noise_model.")
 
     def as_dict(self) -> dict[str, Any]:
         return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
@@ -149,7 +145,7 @@ def recipe_names() -> list[str]:
 
 
 def recipe_settings(name: object) -> dict[str, Any]:
-    _require(name in recipe_names(), f"Unknown recipe {name!r}. Valid: {listing(recipe_names())}.")
+    require(name in recipe_names(), f"Unknown recipe {name!r}. Valid: {listing(recipe_names())}.")
     values = read_yaml(RECIPE_FOLDER / f"{name}.yaml")
     parent = recipe_settings(values.pop("extends")) if "extends" in values else {}
     return parent | values | {"recipe": name}
@@ -165,91 +161,3 @@ def resolve(stored: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config:
     recipe = recipe_settings(name)
     base = {**recipe, **ADDED_SETTINGS, **stored} if name == stored.get("recipe") else {**stored, **recipe}
     return Config(**{**base, **overrides})
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    """Settings from a YAML file, with relative paths taken from the file's folder."""
-    _require(path.stat().st_size <= MAX_CONFIG_BYTES, f"{path} is larger than {MAX_CONFIG_BYTES // 1024} KiB.")
-    values = parse_yaml(path.read_bytes(), str(path)) or {}
-    _require(isinstance(values, dict), f"{path} must hold lines of the form `key: value`.")
-    return absolute_paths({setting_name(key): value for key, value in values.items()}, path.parent)
-
-
-def parse_yaml(text: str | bytes, origin: str) -> Any:
-    try:
-        return yaml.load(text, _StrictLoader)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise ProtosemiError(f"{origin} is not valid YAML: {' '.join(str(error).split())}") from None
-
-
-def setting_name(key: object) -> str:
-    return str(key).strip().lower().replace("-", "_")
-
-
-def absolute_paths(values: Mapping[str, Any], base: Path) -> dict[str, Any]:
-    result = dict(values)
-    for key in PATH_SETTINGS:
-        if isinstance(result.get(key), str | Path):
-            result[key] = _absolute(base / Path(result[key]).expanduser())
-    if isinstance(result.get("backbone"), str | Path) and (base / result["backbone"]).is_file():
-        result["backbone"] = _absolute(base / result["backbone"])
-    return result
-
-
-def _absolute(path: Path) -> str:
-    """A link to a file keeps its own name and folder: DVC and Hugging Face link to nameless blobs."""
-    return str(path.parent.resolve() / path.name if path.is_file() else path.resolve())
-
-
-class _StrictLoader(yaml.SafeLoader):
-    """Refuses aliases, which can expand without bound, and repeated keys, which would hide a value."""
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):
-            raise yaml.YAMLError("aliases (*name) are not supported")
-        return super().compose_node(parent, index)
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        mapping = super().construct_mapping(node, deep)
-        if len(mapping) < len(node.value):
-            raise yaml.YAMLError("a key is given twice")
-        return mapping
-
-
-def _require(condition: bool, message: str) -> None:
-    if not condition:
-        raise ProtosemiError(message)
-
-
-def _typed(name: str, value: Any, annotation: Any) -> Any:
-    if get_origin(annotation) is tuple:
-        items = [part.strip() for part in value.split(",")] if isinstance(value, str) else value
-        _require(isinstance(items, list | tuple), f"{name} must be a list.")
-        return tuple(_typed(name, item, get_args(annotation)[0]) for item in items)
-    is_union = get_origin(annotation) in (Union, type(int | None))
-    options = get_args(annotation) if is_union else (annotation,)
-    valid: list[str] = []
-    for option in options:
-        if get_origin(option) is Literal:
-            if value in get_args(option):
-                return value
-            valid += get_args(option)
-        elif option is float:
-            if (number := _number(value)) is not None:
-                return number
-            valid.append("a number")
-        elif type(value) is option:
-            return value
-        elif option is int and isinstance(value, str) and value.isdecimal() and len(value) < 20:
-            return int(value)
-        elif option is not type(None):
-            valid.append({int: "a whole number", bool: "true, false", str: "text"}[option])
-    raise ProtosemiError(f"{name} cannot be {str(value)[:80]!r}. Valid: {', '.join(valid)}.")
-
-
-def _number(value: Any) -> float | None:
-    """Text counts too: flags arrive as text, and YAML 1.1 reads `5e-4` as text."""
-    try:
-        return float(value) if not isinstance(value, bool) and math.isfinite(float(value)) else None
-    except (TypeError, ValueError, OverflowError):
-        return None

@@ -19,3 +19,8 @@ def listing(items: Iterable[object], most: int = 12) -> str:
     names = [repr(str(item)) for item in items]
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise ProtosemiError(message)

@@ -11,8 +11,9 @@ import yaml
 from filelock import FileLock, Timeout
 
 from protosemi_cli.artifacts import files
-from protosemi_cli.config import ADDED_SETTINGS, PATH_SETTINGS, Config, read_yaml, resolve
+from protosemi_cli.config import ADDED_SETTINGS, Config, resolve
 from protosemi_cli.errors import ProtosemiError, StateError
+from protosemi_cli.parsing import PATH_SETTINGS, read_yaml
 
 STAGES = ("warmup", "split", "repartition", "train", "eval", "report")
 EXPENSIVE = ("warmup", "train")

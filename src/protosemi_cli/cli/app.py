@@ -99,7 +99,7 @@ def report(
         return _stage("report", options)
     if options["truth"] or options["decisions"]:
         raise ProtosemiError("--truth and --decisions belong to one run: give them to `report --run DIR` first.")
-    from protosemi_cli.stages.compare import compare
+    from protosemi_cli.commands.compare import compare
 
     return compare(runs, out)
 
@@ -112,7 +112,7 @@ def predict(
     out: Annotated[Path | None, typer.Option(metavar="CSV", help="Default predict/NAME.csv in the run.")] = None,
 ) -> Result:
     """Label new samples, and judge any labels that they have."""
-    from protosemi_cli.stages.predict import predict
+    from protosemi_cli.commands.predict import predict
 
     return predict(request_from(options), data, labels, out)
 
@@ -126,7 +126,7 @@ def export(
     most: Annotated[int, typer.Option(metavar="N", min=1, help="For label-studio: the N most suspect.")] = 2000,
 ) -> Result:
     """Write the cleaned data, the model, or Label Studio tasks."""
-    from protosemi_cli.stages.export import export
+    from protosemi_cli.commands.export import export
 
     return export(replace(request_from(options), device="cpu"), kind.value, out, link, most)
 
@@ -134,7 +134,7 @@ def export(
 @command(app, o.LOCATION | o.CONFIG | o.RUN)
 def status(options: Options) -> Result:
     """Show what is done, what is stale, and the next command."""
-    from protosemi_cli.stages.status import status
+    from protosemi_cli.commands.status import status
 
     return status(request_from(options))
 
@@ -146,7 +146,7 @@ def download(
     backbone: Annotated[str | None, typer.Option(metavar="NAME", help="A timm model's weights instead.")] = None,
 ) -> Result:
     """Fetch CIFAR-N or a backbone ahead of offline work."""
-    from protosemi_cli.stages.download import download
+    from protosemi_cli.commands.download import download
 
     return download(subset or [], options["data_dir"], backbone)
 

@@ -50,7 +50,7 @@ def command(app: typer.Typer, shared: Mapping[str, Any], name: str | None = None
 
 
 def request_from(options: Mapping[str, Any], default_run: str = "runs/default") -> "Request":
-    from protosemi_cli.config import absolute_paths, parse_yaml, read_yaml, setting_name
+    from protosemi_cli.parsing import absolute_paths, parse_yaml, read_yaml, setting_name
     from protosemi_cli.stages.request import Request
 
     given = {key: value for key, value in options.items() if value is not None and value is not False and value != []}

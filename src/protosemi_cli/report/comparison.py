@@ -9,7 +9,8 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from protosemi_cli.config import PATH_SETTINGS, Config, recipe_settings
+from protosemi_cli.config import Config, recipe_settings
+from protosemi_cli.parsing import PATH_SETTINGS
 from protosemi_cli.report import figures, measures, paper
 from protosemi_cli.report.findings import Findings
 from protosemi_cli.report.tables import Table, correction_table, count, percent

@@ -1,1 +1,1 @@
-"""One module a command: read artifacts, call the method, write artifacts."""
+"""One module a stage: read artifacts, call the method, write artifacts. The rest decides what runs."""

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from protosemi_cli.artifacts.run import STAGES, RunFolder
-from protosemi_cli.config import PATH_SETTINGS, Config, resolve
+from protosemi_cli.config import Config, resolve
 from protosemi_cli.errors import ProtosemiError, StateError
+from protosemi_cli.parsing import PATH_SETTINGS
 from protosemi_cli.stages.job import Job
 
 

@@ -9,8 +9,9 @@ from torch import Tensor
 from protosemi_cli import ranks
 from protosemi_cli.config import Config
 from protosemi_cli.method.beliefs import Beliefs
-from protosemi_cli.method.judges import NetworkJudge, Panel, embedding_judges
+from protosemi_cli.method.judges import NetworkJudge
 from protosemi_cli.method.labels import Labels
+from protosemi_cli.method.panel import Panel, embedding_judges
 from protosemi_cli.method.posterior import Posterior, posterior
 from protosemi_cli.models.base import Network
 from protosemi_cli.seeds import seed_for

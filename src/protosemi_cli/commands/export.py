@@ -15,13 +15,13 @@ from PIL import Image
 
 from protosemi_cli.artifacts.files import PARTIAL, write_text
 from protosemi_cli.artifacts.tables import write_table
+from protosemi_cli.commands.outputs import check_destination
 from protosemi_cli.data import label_studio, pixels
 from protosemi_cli.errors import ProtosemiError
 from protosemi_cli.progress import track
 from protosemi_cli.report import labels
 from protosemi_cli.report.thumbnails import thumbnails
 from protosemi_cli.stages.job import Job
-from protosemi_cli.stages.outputs import check_destination
 from protosemi_cli.stages.request import Request, trained_job
 
 TASK_PICTURE_SIDE = 384
@@ -38,7 +38,7 @@ def export(request: Request, kind: str, out: Path, link: bool = False, most: int
         return {"out": str(out), "samples": _manifest(job, out)}
     with _new_folder(out) as folder:
         if kind in ("model", "onnx"):
-            from protosemi_cli.stages.export_model import write_model
+            from protosemi_cli.commands.export_model import write_model
 
             return {"out": str(out)} | write_model(job, folder, onnx=kind == "onnx")
         return {

@@ -9,13 +9,13 @@ from typing import Any
 from protosemi_cli.artifacts.files import digest, write_bytes
 from protosemi_cli.artifacts.run import RunFolder
 from protosemi_cli.artifacts.tables import write_table
+from protosemi_cli.commands.status import next_command
 from protosemi_cli.errors import ProtosemiError, StateError, listing
 from protosemi_cli.progress import note
 from protosemi_cli.report import figures
 from protosemi_cli.report.comparison import Comparison, Entry
 from protosemi_cli.report.tables import Table
 from protosemi_cli.stages.job import Job
-from protosemi_cli.stages.status import next_command
 
 MARKER = ".protosemi-comparison.json"
 

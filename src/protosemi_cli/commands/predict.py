@@ -10,6 +10,7 @@ import torch
 from protosemi_cli.artifacts import run as layout
 from protosemi_cli.artifacts.files import read_tensors
 from protosemi_cli.artifacts.tables import write_table
+from protosemi_cli.commands.outputs import check_destination
 from protosemi_cli.data import names, sources
 from protosemi_cli.data.dataset import Dataset
 from protosemi_cli.errors import listing
@@ -19,7 +20,6 @@ from protosemi_cli.method.scores import row_scores
 from protosemi_cli.progress import note, track
 from protosemi_cli.report import labels
 from protosemi_cli.stages.job import Job
-from protosemi_cli.stages.outputs import check_destination
 from protosemi_cli.stages.request import Request, trained_job
 from protosemi_cli.training import inference
 

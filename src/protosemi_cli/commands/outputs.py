@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from protosemi_cli.artifacts.run import DECISIONS, MARKER, SETTINGS, STAGES
-from protosemi_cli.config import PATH_SETTINGS
 from protosemi_cli.data.folders import METADATA
 from protosemi_cli.data.images import is_image_name
 from protosemi_cli.errors import ProtosemiError
+from protosemi_cli.parsing import PATH_SETTINGS
 from protosemi_cli.stages.job import Job
 
 

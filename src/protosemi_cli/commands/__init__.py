@@ -1,0 +1,1 @@
+"""The commands that are not stages. None of them changes a stage's results."""
