@@ -19,12 +19,14 @@ LATER = {
     "one split": ["split_every=10000"],
     "no mixup": ["mixup=0", "late_mixup=0"],
     "hard selection": ["targets=mixmatch"],
-    "no strong view": ["distortion=0", "cutout=0"],
+    "with mixup": ["mixup=0.5", "late_mixup=0.5"],
+    "mixup for the strong view": ["distortion=0", "cutout=0", "mixup=0.5", "late_mixup=0.5"],
     "a strong view": ["distortion=0.1", "cutout=0.5"],
     "cross-entropy": ["ablation=cross-entropy"],
 }
 FROM_THE_START = {
     "no averaging": ["averaging=0"],
+    "five layers": ["network=convnet"],
     "SGD for Muon": ["optimiser=sgd", "rate=0.1", "momentum=0.9", "weight_decay=0.0005"],
 }
 

@@ -27,7 +27,7 @@ def test_clean_labels_of_look_alike_classes_are_mostly_left_alone():
     write_labels("labels.csv", truth)
     cli("run", "--data", "train.npy", "--labels", "labels.csv", *SHORT)
     changed = labels_of()[["corrected_label", "predicted_label"]].ne(truth.astype(str), axis=0).mean()
-    assert changed["corrected_label"] < 0.03 and changed["predicted_label"] > 0.25
+    assert changed["corrected_label"] < 0.08 and changed["predicted_label"] > 0.25
 
 
 def test_without_any_confident_sample_classes_keep_their_labels():

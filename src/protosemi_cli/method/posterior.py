@@ -17,6 +17,7 @@ SKILL_RANGE = (0.5, 0.72)  # From judges that are not trusted to judges that are
 FEWEST_ANCHORS, MOST_ANCHORS = 0.1, 0.5  # The share of each class from which the noise is estimated.
 CLEAN_BOLDNESS, FULLY_NOISY = 0.2, 0.05  # The share of boldness on clean labels, and the error rate that adds the rest.
 MOST_OVER_PLAIN_ERRORS = 3  # Beyond that, the estimate counts the judges' own errors as noise.
+HIDDEN_ERRORS = 0.035  # Yet a model that labels errs only on hard rows, so this much is always credible.
 BALANCE_STEPS, LARGEST_TILT = 8, 3.0
 NETWORK_WEIGHTS = (1, 3)  # Soft targets make a network timid, and a small batch cannot say by how much.
 
@@ -40,7 +41,7 @@ def posterior(judges: Sequence[Judge], beliefs: Beliefs, labels: Labels, boldnes
         trust = float(np.interp(skill, SKILL_RANGE, (0, 1)))
         clearest = transition.anchors(best, margin, FEWEST_ANCHORS + (MOST_ANCHORS - FEWEST_ANCHORS) * trust)
         noise = transition.estimate(best, votes[clearest[votes.row]], labels.class_count, labels.voter_count)
-        noise = noise.at_most(MOST_OVER_PLAIN_ERRORS * plain_errors)
+        noise = noise.at_most(max(HIDDEN_ERRORS, MOST_OVER_PLAIN_ERRORS * plain_errors))
         likelihood = noise.log_likelihood(classes, labels.votes)
         weights = _fit_weights(scores, likelihood, labels.teachers, weights)
 

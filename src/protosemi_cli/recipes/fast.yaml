@@ -1,4 +1,4 @@
-# `quick`, sized for a GPU. A longer run memorises more, so it learns from strong views.
+# `quick`, sized for a GPU. A longer run memorises more, so it learns from strong views instead of mixed ones.
 extends: quick
 network: residual
 width: 128
@@ -9,7 +9,7 @@ epochs: 100
 averaging: 1
 shift: 0.125
 split_every: 2
-mixup: 0.5
-late_mixup: 0.5
+mixup: 0
+late_mixup: 0
 distortion: 0.2
 cutout: 0.5
