@@ -11,7 +11,7 @@ from torchvision.transforms.v2 import functional as reference
 
 from protosemi_cli.models.resnet import ResNet34
 from protosemi_cli.training import schedule
-from protosemi_cli.training.augment import weak_view
+from protosemi_cli.training.augment import strong_view, weak_view
 from protosemi_cli.training.optimiser import Optimiser, orthogonalise
 
 
@@ -55,6 +55,22 @@ def test_a_weak_view_is_one_of_torchvisions_crops_and_flips_and_all_occur():
     possible = {view.permute(1, 2, 0).numpy().tobytes() for crop in crops for view in (crop, reference.hflip(crop))}
     views = weak_view(image.permute(1, 2, 0).expand(1000, -1, -1, -1), 0.125, flip=True)
     assert {view.numpy().tobytes() for view in views} == possible
+
+
+def test_a_strong_view_changes_images_at_the_stated_chance_and_keeps_them_in_range():
+    torch.manual_seed(0)
+    images = torch.randint(256, (2000, 16, 16, 3), dtype=torch.uint8)
+    views = strong_view(images, distortion=0.1, cutout=0)
+    assert views.min() >= 0 and views.max() <= 255
+    assert (views == images).flatten(1).all(1).float().mean() == approx(0.9**10, abs=0.05)
+
+
+def test_cutout_greys_one_rectangle_within_its_size():
+    torch.manual_seed(0)
+    is_grey = strong_view(torch.zeros(500, 16, 16, 3), distortion=0, cutout=0.5).all(3)
+    heights, widths = is_grey.any(2).sum(1), is_grey.any(1).sum(1)
+    assert is_grey.sum((1, 2)).tolist() == (heights * widths).tolist()
+    assert heights.max() == widths.max() == 8
 
 
 @pytest.mark.parametrize("kind", ["sgd", "adamw"])
