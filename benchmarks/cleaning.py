@@ -27,6 +27,8 @@ VARIANTS = {
     "+transition": AUTO | {"noise_model": True, "targets": "posterior"},
     "+judges": {"balance": False, "boldness": 1},
     "protosemi": {},
+    "one-round": {"split_rounds": 1},
+    "no-dropout": {"dropout": 0},
 }
 PENALTIES = (1, 10, 100)
 BEST = {"f1": "max", "left": "min", "accuracy": "max", "overwritten": "min"}

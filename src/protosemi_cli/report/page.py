@@ -42,7 +42,7 @@ def render_page(
     audit = measures.audit_rows(findings).tolist()
     rows = _rows_to_show(findings.table, audit, pairs)
     pictures = _within(SUSPECT_BYTES, rows, thumbnails(pictured, rows, SUSPECT_SIDE)) if pictured else {}
-    shown = findings.table.loc[list(pictures) or rows].sort_values("label_score", kind="stable")
+    shown = findings.table.loc[sorted(pictures or rows)].sort_values("label_score", kind="stable")
     is_open = shown["decision"] == ""
     classes = measures.class_changes(findings)
     if len(classes) > MATRIX_CLASSES:
