@@ -69,7 +69,11 @@ class Blobs:
     given: np.ndarray
     truth: np.ndarray
     source: list
-    options: list
+    test_set: list
+
+    @property
+    def options(self):
+        return [*self.source, *self.test_set, *SHORT]
 
 
 def blobs(folder, sizes=(60, 60, 60), names=None, noise=0.2, spread=0.5, seed=0):
@@ -88,7 +92,7 @@ def blobs(folder, sizes=(60, 60, 60), names=None, noise=0.2, spread=0.5, seed=0)
         write_labels(folder / f"{name}.csv", names[codes])
     source = ["--data", folder / "train.npy", "--labels", folder / "labels.csv"]
     test_set = ["--test-data", folder / "test.npy", "--test-labels", folder / "test.csv"]
-    return Blobs(names[given], names[truth], source, [*source, *test_set, *SHORT])
+    return Blobs(names[given], names[truth], source, test_set)
 
 
 def picture(colour, random, size=(24, 24)):
