@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 import timm
 import torch
+from browser import browser, open_page  # noqa: F401  # Fixtures.
 from helpers import ARCHITECTURE, blobs, cli, photos
 from safetensors.torch import save_file
 

@@ -19,7 +19,8 @@ PROGRAM = [sys.executable, "-m", "protosemi_cli"]
 STAGES = ("warmup", "split", "repartition", "train", "eval", "report")
 ARCHITECTURE = "test_vit"
 SHORT = ["--epochs", 4, "--set", "min_epoch_steps=8", "--set", "width=32", "--set", "rate=0.02"]
-TINY_PAPER = ["--warmup-epochs", 2, "--epochs", 4, "--set", "width=4", "--set", "batch_size=16"]
+SHORT_SETTINGS = {"epochs": 4, "min_epoch_steps": 8, "width": 32, "rate": 0.02}
+TINY_PAPER = ["--warmup-epochs", 2, "--epochs", 4, "--set", "width=8", "--set", "batch_size=16"]
 COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200)}
 
 
@@ -64,6 +65,13 @@ def write_labels(path, names, **more):
     pd.DataFrame({"label": names, **more}).to_csv(path, index=False)
 
 
+def write_decisions(labels, path="decisions.csv"):
+    """`labels` maps an id to its right label, or to "" for a drop."""
+    rows = [(name, "relabel" if label else "drop", label) for name, label in labels.items()]
+    pd.DataFrame(rows, columns=["id", "decision", "label"]).to_csv(path, index=False)
+    return path
+
+
 @dataclass
 class Blobs:
     given: np.ndarray
@@ -76,18 +84,17 @@ class Blobs:
         return [*self.source, *self.test_set, *SHORT]
 
 
-def blobs(folder, sizes=(60, 60, 60), names=None, noise=0.2, spread=0.5, seed=0):
-    """Gaussian classes in 16 dimensions: train.npy, labels.csv, truth.csv, test.npy and test.csv."""
+def blobs(folder, sizes=(60, 60, 60), names=None, noise=0.2, spread=0.5, seed=0, dimensions=16):
+    """Gaussian classes: train.npy, labels.csv, truth.csv, test.npy and test.csv."""
     random = np.random.default_rng(seed)
     names = np.array(names or ["ant", "bee", "cat", "dog", "elk"][: len(sizes)], dtype=object)
-    centres = random.standard_normal((len(sizes), 16))
+    centres = random.standard_normal((len(sizes), dimensions))
     truth, test = random.permutation(np.repeat(np.arange(len(sizes)), sizes)), np.arange(30 * len(sizes)) % len(sizes)
     wrong = (truth + random.integers(1, len(sizes), len(truth))) % len(sizes)
     given = np.where(random.random(len(truth)) < noise, wrong, truth)
     for name, codes in (("train", truth), ("test", test)):
-        np.save(
-            folder / f"{name}.npy", (centres[codes] + spread * random.standard_normal((len(codes), 16))).astype("f4")
-        )
+        scatter = spread * random.standard_normal((len(codes), dimensions))
+        np.save(folder / f"{name}.npy", (centres[codes] + scatter).astype("f4"))
     for name, codes in (("labels", given), ("truth", truth), ("test", test)):
         write_labels(folder / f"{name}.csv", names[codes])
     source = ["--data", folder / "train.npy", "--labels", folder / "labels.csv"]
@@ -99,13 +106,20 @@ def picture(colour, random, size=(24, 24)):
     return Image.fromarray(random.normal(colour, 25, (size[1], size[0], 3)).clip(0, 255).astype(np.uint8))
 
 
-def photos(folder, each=20, names=tuple(COLOURS), seed=0):
+def scene(colour, random, size=(96, 96)):
+    """Unlike `picture`, it has shapes that survive resizing, and that no other scene shares."""
+    shapes = Image.fromarray(random.normal(colour, 40, (9, 9, 3)).clip(0, 255).astype(np.uint8))
+    pixels = np.asarray(shapes.resize(size, Image.Resampling.BICUBIC)) + random.normal(0, 8, (size[1], size[0], 1))
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+
+def photos(folder, each=20, names=tuple(COLOURS), seed=0, draw=picture):
     """Class folders of one colour each. In every class, 00.png and 01.png have the next class's colour."""
     random, colours = np.random.default_rng(seed), list(COLOURS.values())
     for code, name in enumerate(names):
         (folder / name).mkdir(parents=True)
         for number in range(each):
-            picture(colours[(code + (number < 2)) % len(names)], random).save(folder / name / f"{number:02}.png")
+            draw(colours[(code + (number < 2)) % len(names)], random).save(folder / name / f"{number:02}.png")
     return folder
 
 

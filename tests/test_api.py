@@ -1,13 +1,14 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import COLOURS, labels_of
+from helpers import COLOURS, labels_of, picture
+from helpers import SHORT_SETTINGS as SHORT
 
 from protosemi_cli import api
-
-SHORT = {"epochs": 4, "min_epoch_steps": 8, "width": 32, "rate": 0.02}
 
 
 def test_arrays_give_the_same_table_as_the_command_line(finished):
@@ -45,3 +46,52 @@ def test_bad_input_raises_the_same_clear_errors():
         api.find_label_issues(np.ones((3, 2)), [0, 1])
     with pytest.raises(api.ProtosemiError, match="Unknown setting 'epoks'"):
         api.find_label_issues(np.eye(2), [0, 1], epoks=1)
+    with pytest.raises(api.ProtosemiError, match="label_case='merge'"):
+        api.find_label_issues(np.eye(4), ["a", "A", "b", "b"])
+    with pytest.raises(api.ProtosemiError, match="`pred_probs` must hold probabilities"):
+        api.find_label_issues(labels=[0, 1, 0, 1], pred_probs=np.ones((4, 2)))
+    with pytest.raises(api.ProtosemiError, match="images of `inputs` cannot be read: 'row 0"):
+        api.find_label_issues(["gone.png", "lost.png"], [0, 1])
+
+
+@pytest.mark.parametrize("form", ["paths", "pillow", "hugging face", "kept"])
+def test_images_work_in_each_form_and_at_mixed_sizes(form, backbone):
+    random, truth = np.random.default_rng(0), np.arange(60) % 3
+    images = [picture(list(COLOURS.values())[code], random, random.integers(20, 40, 2)) for code in truth]
+    inputs, labels = images, [1, *truth[1:]]
+    if form == "paths":
+        inputs = [image.save(f"{row}.png") or Path(f"{row}.png") for row, image in enumerate(images)]
+    if form == "hugging face":
+        datasets = pytest.importorskip("datasets")
+        inputs, labels = datasets.Dataset.from_dict({"image": images, "label": labels}), None
+    settings = {"backbone": backbone[1], "architecture": backbone[3], "image_size": 32, **SHORT}
+    table = api.find_label_issues(inputs, labels, "kept" if form == "kept" else None, **settings)
+    assert table.index[table["is_label_issue"]].tolist() == [0] and table["suggested_label"][0] == 0
+    assert Path("kept").exists() == (form == "kept")
+
+
+@pytest.mark.parametrize("folder", [None, "kept"])
+def test_probabilities_work_alone_and_rescue_features_that_say_nothing(folder, data):
+    truth, random = np.unique(data.truth, return_inverse=True)[1], np.random.default_rng(0)
+    probs = torch.tensor(4 * np.eye(3)[truth] + random.standard_normal((180, 3))).softmax(1).numpy()
+    for name, inputs in enumerate((None, random.standard_normal((180, 16)))):
+        table = api.find_label_issues(inputs, data.given, folder and f"{folder}{name}", pred_probs=probs, **SHORT)
+        assert (table.sort_index()["corrected_label"] == data.truth).mean() > 0.95
+
+
+def test_a_host_program_keeps_its_settings_and_its_allocator(folder, backbone):
+    program = """
+import ctypes, glob, logging, sys, warnings, numpy, torch
+from PIL import Image
+def settings():
+    cudnn = torch.backends.cudnn
+    return (Image.MAX_IMAGE_PIXELS, torch.get_num_threads(), torch.get_rng_state().tolist(), cudnn.benchmark,
+            cudnn.allow_tf32, numpy.random.get_state()[1].tolist(), logging.root.level, torch.is_grad_enabled())
+before, asked = settings(), []
+sys.addaudithook(lambda event, details: event == "ctypes.dlsym" and asked.append(details[1]))
+from protosemi_cli import api
+api.run("run", data="photos", backbone=sys.argv[1], architecture=sys.argv[2], image_size=32,
+        recipe="finetune", epochs=2)
+assert settings() == before and "mallopt" not in asked
+"""
+    subprocess.run([sys.executable, "-c", program, backbone[1], backbone[3]], check=True)

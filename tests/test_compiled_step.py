@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 import torch
-from steps import lesson, trainer
+from steps import epoch_plan, trainer
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -20,7 +20,7 @@ def test_the_step_is_two_whole_graphs_whatever_the_split_and_matches_eager(recip
     monkeypatch.setattr(torch, "compile", whole)
     compiled, eager = (trainer(compiles=compiles, recipe=recipe, rate=1e-5, epochs=600) for compiles in (True, False))
     for epoch, unlabelled in ((20, 8), (21, 40), (22, 0), (400, 20)):
-        losses = [torch.stack(list(loop.losses(epoch, lesson(unlabelled)))) for loop in (compiled, eager)]
+        losses = [torch.stack(list(loop.losses(epoch, epoch_plan(unlabelled)))) for loop in (compiled, eager)]
         torch.testing.assert_close(*losses, rtol=2e-3, atol=1e-4)
     assert counter.frame_count == 2
 
@@ -34,7 +34,7 @@ def test_a_step_reads_no_tensor_back(recipe):
             seen.append(str(operator))
             return operator(*args, **(kwargs or {}))
 
-    steps = trainer(recipe=recipe, epochs=600).losses(30, lesson(unlabelled=20))
+    steps = trainer(recipe=recipe, epochs=600).losses(30, epoch_plan(unlabelled=20))
     next(steps)  # The epoch's plan is made before the first step.
     with Watch():
         assert len(list(steps)) == 3

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import COLOURS, TINY_PAPER, cifar, cli, labels_of, result_of
-from steps import lesson, trainer
+from steps import epoch_plan, trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -13,11 +13,9 @@ def test_the_replayed_step_matches_eager_without_a_sync_or_a_recompile(recipe, c
     settings = {"recipe": recipe, "rate": 1e-4, "epochs": 600}
     compiled, eager = trainer("cuda", compiles, replays=True, **settings), trainer("cuda", **settings)
     for epoch, unlabelled in ((20, 8), (21, 40)):
-        losses = [
-            [float(loss) for loss in loop.losses(epoch, lesson(unlabelled, "cuda"))] for loop in (compiled, eager)
-        ]
+        losses = [[float(loss) for loss in loop.losses(epoch, epoch_plan(unlabelled))] for loop in (compiled, eager)]
         assert losses[0] == pytest.approx(losses[1], rel=0.02)
-    steps = compiled.losses(22, lesson(20, "cuda"))
+    steps = compiled.losses(22, epoch_plan(20))
     with torch.compiler.set_stance("fail_on_recompile"):
         next(steps)
         torch.cuda.set_sync_debug_mode("error")

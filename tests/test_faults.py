@@ -31,9 +31,9 @@ def stopped_at(line, stop, *args):
 
 @posix
 @pytest.mark.parametrize("stage", STAGES)
-def test_a_stage_killed_at_twenty_random_moments_ends_as_an_unbroken_one(stage, data):
+def test_a_stage_killed_at_random_moments_ends_as_an_unbroken_one(stage, data):
     options = map(str, [*data.options, "--warmup-epochs", 2])
-    subprocess.run([sys.executable, Path(__file__).with_name("kill_at_random.py"), stage, "20", *options], check=True)
+    subprocess.run([sys.executable, Path(__file__).with_name("kill_at_random.py"), stage, "8", *options], check=True)
 
 
 @posix

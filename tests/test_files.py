@@ -17,7 +17,6 @@ from safetensors.numpy import load_file
 from protosemi_cli.data import images
 from protosemi_cli.models.backbone import describe
 from protosemi_cli.models.base import Normalise
-from protosemi_cli.training.encoding import framing
 
 WRONG = {f"{name}/0{number}.png" for name in COLOURS for number in (0, 1)}
 
@@ -91,7 +90,7 @@ def test_finetuning_changes_the_backbone(folder, backbone):
 )
 def test_every_mode_becomes_the_right_rgb(name, make, colour):
     make().save(name)
-    assert images.is_image_name(name) and images.short_side(Path(name).read_bytes()) == 9
+    assert images.is_image_name(name) and images.inspect(Path(name).read_bytes(), name)[0] == 9
     assert images.square(name, images.Framing(8)).mean((0, 1)) == pytest.approx(colour, abs=3)
 
 
@@ -157,8 +156,9 @@ def test_preprocessing_matches_timms(name):
     Image.fromarray(np.random.default_rng(0).integers(256, size=(6, 9, 3), dtype=np.uint8)).resize((900, 600)).save(
         "a.png"
     )
-    encoder = describe(name, None, "auto", 600)
-    square = torch.tensor(images.square("a.png", framing(None, encoder)))
+    encoder = describe(name, None, "auto", False)
+    square = torch.tensor(images.square("a.png", images.Framing(encoder.size, interpolation=encoder.interpolation)))
     ours = Normalise(encoder.mean, encoder.std)(square[None].float())[0]
     config = timm.data.resolve_data_config(pretrained_cfg=timm.get_pretrained_cfg(name).to_dict())
-    assert (ours - timm.data.create_transform(**config)(Image.open("a.png"))).abs().mean() < 0.03
+    whole_image = config | {"crop_mode": "squash", "crop_pct": 1.0}
+    assert (ours - timm.data.create_transform(**whole_image)(Image.open("a.png"))).abs().mean() < 0.03

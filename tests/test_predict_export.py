@@ -54,7 +54,7 @@ def test_predict_judges_a_labelled_batch_and_names_new_classes(finished):
 def test_with_very_many_classes_predict_lists_runners_up():
     cli("run", *blobs(Path(), (3,) * 210, [f"c{n}" for n in range(210)], noise=0).options)
     table = pd.read_csv(result_of("predict", "test.npy")["out"])
-    assert len(table.columns) == 11 and (table["probability"] >= table["runner_up_1_probability"]).all()
+    assert len(table.columns) == 13 and (table["probability"] >= table["runner_up_1_probability"]).all()
 
 
 def test_predict_takes_an_image_a_flat_folder_or_class_folders(cleaned):
@@ -85,7 +85,7 @@ def test_an_exported_manifest_is_clean_data_for_a_new_run(cleaned, backbone):
 def test_exported_folders_hold_each_image_under_its_corrected_class(link, cleaned):
     before = contents(cleaned)
     cli("export", "folders", "clean", *link)
-    assert sorted(contents("clean").values()) == sorted(before.values()) and contents(cleaned) == before
+    assert sorted(contents("clean", "*.png").values()) == sorted(before.values()) and contents(cleaned) == before
     for path in Path("clean").glob("*/*"):
         assert np.asarray(Image.open(path)).mean((0, 1)) == pytest.approx(COLOURS[path.parent.name], abs=6)
         assert path.is_symlink() == bool(link)
@@ -98,7 +98,7 @@ def test_a_class_name_cannot_leave_the_exported_folder(folder, backbone):
     )
     cli("run", "--data", "list.csv", *backbone)
     cli("export", "folders", "clean")
-    assert sorted(path.name for path in Path("clean").iterdir()) == ["%2E.%2Fup", "%4EUL", "a%2Fb"]
+    assert sorted(path.name for path in Path("clean").glob("*/")) == ["%2E.%2Fup", "%4EUL", "a%2Fb"]
 
 
 def test_nothing_is_written_over_inputs_or_other_files(finished):

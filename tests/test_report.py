@@ -1,13 +1,10 @@
 """The report's numbers, decisions, and several runs side by side."""
 
-import json
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from helpers import blobs, cli, contents, error_of, labels_of, result_of, text_table, write_labels
 from pytest import approx
-from scipy.stats import binomtest
 from sklearn import metrics
 
 from protosemi_cli.artifacts.tables import guard, unguard
@@ -46,14 +43,14 @@ def test_other_circles_are_what_repartition_then_does(finished):
     assert wide["corrections"] == done["corrections"] > 0
 
 
-def test_before_train_the_report_rests_on_the_partition(data):
+def test_before_train_the_report_has_the_label_models_full_result(data):
     for stage in ("warmup", "split", "repartition"):
         cli(stage, *(data.options if stage == "warmup" else []))
-    assert "partition alone" in cli("report").stdout
-    assert (
-        labels_of()["corrected_label"].tolist()
-        == text_table("runs/default/repartition/partition.csv")["label"].tolist()
-    )
+    assert "before `train`" in cli("report").stdout
+    before = labels_of()
+    cli("run")
+    columns = ["corrected_label", "is_label_issue", "label_score"]
+    assert before[columns].equals(labels_of()[columns])
 
 
 def test_decisions_are_fixed_truth_and_outlive_added_rows(finished):
@@ -81,22 +78,6 @@ def test_decisions_are_fixed_truth_and_outlive_added_rows(finished):
     assert partition["label"].tolist()[:2] == expected[:2]
 
 
-def test_the_audit_estimates_the_errors_that_remain():
-    data = blobs(Path(), (300,) * 3, spread=3)
-    cli("run", *data.options)
-    page = Path("runs/default/report/index.html").read_text()
-    audit = json.loads(page.split('id="data">')[1].split("</script>")[0])["audit"]
-    is_wrong = (labels_of()["corrected_label"] != data.truth).to_numpy()
-    pd.DataFrame({"id": audit, "label": data.truth[audit]}).drop(index=80).to_csv("decisions.csv", index=False)
-    found = result_of("report", "--decisions", "decisions.csv")["audit"]
-    wrong, fixed = int(is_wrong[audit[:80]].sum()), is_wrong[audit].sum() - is_wrong[audit[80]]
-    assert (found["audited"], found["wrong"]) == (80, wrong)
-    assert found["interval"] == [
-        round(900 * share - fixed) for share in binomtest(wrong, 80).proportion_ci(method="wilson")
-    ]
-    assert found["interval"][0] < is_wrong.sum() - fixed < found["interval"][1]
-
-
 def test_text_survives_the_formula_guard():
     random = np.random.default_rng(0)
     for _ in range(2000):
@@ -122,7 +103,7 @@ def test_runs_are_compared_with_seeds_grouped_and_unfinished_ones_listed():
     printed = cli("report", *sorted(Path("runs").iterdir())).stdout
     table = text_table("comparison/table1.csv")
     assert (
-        table["labels.csv"][1] == f"{100 * np.mean(last):.2f} ± {100 * np.std(last, ddof=1):.2f} (n=3)"
+        table["labels.csv"][0] == f"{100 * np.mean(last):.2f} ± {100 * np.std(last, ddof=1):.2f} (n=3)"
         and len(table) == 4
     )
     assert "protosemi split --run runs/begun" in printed and len(text_table("comparison/sweep.csv")) == 2

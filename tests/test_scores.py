@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from helpers import blobs, result_of
 
-FOUR_JUDGES = [f"--set={name}=[ridge,neighbours,prototypes,network]" for name in ("judges", "small_data_judges")]
+FOUR_JUDGES = ["--set=judges=[ridge,neighbours,prototypes,network]"]
 CASES = {
     "heavy noise": ({"sizes": (400,) * 5, "noise": 0.4, "spread": 1.5}, []),
     "light noise": ({"sizes": (400,) * 5, "noise": 0.08, "spread": 1.5}, []),

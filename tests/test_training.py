@@ -6,7 +6,7 @@ import math
 import pytest
 import torch
 from pytest import approx
-from steps import lesson, paper_config, trainer
+from steps import epoch_plan, paper_config, trainer
 from torchvision.transforms.v2 import functional as reference
 
 from protosemi_cli.models.resnet import ResNet34
@@ -100,14 +100,14 @@ def test_muon_evens_out_singular_values():
 
 
 def test_batches_hold_the_unlabelled_share_and_visit_each_row():
-    rows, share = lesson(unlabelled=16).batches(4, 16, torch.Generator().manual_seed(0))
+    rows, share = epoch_plan(unlabelled=16).batches(4, 16, torch.Generator().manual_seed(0))
     assert share == 4
     assert sorted(rows[:, :12].flatten().tolist()) == list(range(16, 64))
     assert sorted(rows[:, 12:].flatten().tolist()) == list(range(16))
 
 
 def test_a_mixmatch_step_equals_the_equations_written_out():
-    loop, taught = trainer(shift=0, flip=False, batch_size=64), lesson(unlabelled=16, mixup=0)
+    loop, taught = trainer(shift=0, flip=False, batch_size=64), epoch_plan(unlabelled=16, mixup=0)
     model, images = copy.deepcopy(loop.model), loop.inputs.float()
     with torch.no_grad():
         guess = model.eval()(images[:16])[0].softmax(1) ** 2

@@ -1,46 +1,63 @@
 """A run's settings: a packaged recipe, the user's YAML over it, and flags over both."""
 
 from collections.abc import Mapping
-from dataclasses import MISSING, asdict, dataclass, field, fields
+from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic.dataclasses import dataclass
 
 from protosemi_cli.errors import ProtosemiError, listing, require
-from protosemi_cli.parsing import read_yaml, typed
+from protosemi_cli.parsing import read_yaml
 
 RECIPE_FOLDER = Path(__file__).parent / "recipes"
 SUBSET_ALIASES = {"noisy": "noisy100"}
-# Settings that a stored run may lack, with the value under which it then behaved.
-ADDED_SETTINGS = {"distortion": 0, "cutout": 0}
 
 Subset = Literal["aggre", "rand1", "rand2", "rand3", "worst", "noisy100", "noisy", "clean", "clean100", "digits"]
 Ablation = Literal["no-repartition", "no-small", "no-ring", "no-semi", "cross-entropy"]
 Judge = Literal["network", "ridge", "neighbours", "prototypes"]
-Threshold = float | Literal["auto"]
+Similarity = Annotated[float, Field(ge=-1, le=1)] | Literal["auto"]
 
 
-def setting(stage: str | None, about: str, default: Any = MISSING, within: tuple = ()) -> Any:
+def _listed(value: Any) -> Any:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+JudgeList = Annotated[tuple[Judge, ...], BeforeValidator(_listed), Field(min_length=1)]
+
+
+def setting(stage: str | None, about: str, default: Any = ..., within: tuple = (None, None)) -> Any:
     """`stage` is the first stage whose result depends on the setting; `within` are inclusive bounds."""
-    return field(default=default, metadata={"stage": stage, "about": about, "within": within})
+    return Field(default, description=about, ge=within[0], le=within[1], json_schema_extra={"stage": stage})
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, config=ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True))
 class Config:
     """Settings without a default take theirs from `recipes/paper.yaml`."""
 
     recipe: str = setting(None, "The packaged recipe under the other settings")
 
     # The data. Stages depend on its content, through a fingerprint, and not on where it lies.
-    subset: Subset | None = setting("warmup", "A built-in data set", None)
+    subset: Annotated[Subset, AfterValidator(lambda name: SUBSET_ALIASES.get(name, name))] | None = setting(
+        "warmup", "A built-in data set", None
+    )
     data: str | None = setting(None, "Class folders, a CSV manifest or `.npy` embeddings", None)
     labels: str | None = setting(None, "The labels CSV for `data`", None)
     test_data: str | None = setting(None, "A test set, in the same forms", None)
     test_labels: str | None = setting(None, "The labels CSV for `test_data`", None)
     truth: str | None = setting(None, "True labels, for scoring only", None)
+    pred_probs: str | None = setting(None, "Your own out-of-sample probabilities, as one more judge", None)
     data_dir: str | None = setting(None, "Where CIFAR lies", None)
     id_column: str | None = setting(None, "The CSV column of paths or row numbers", None)
-    label_columns: tuple[str, ...] = setting(None, "The CSV columns of labels or votes", ())
+    label_columns: Names = setting(None, "The CSV columns of labels or votes", ())
     label_case: Literal["refuse", "merge", "keep"] = setting(None, "For `Cat` beside `cat`", "refuse")
+    merge: Names = setting(None, "Classes to treat as others, as OLD=NEW", ())
+    blank_labels: Names = setting(None, "Labels that mean unlabelled", ())
+    doubtful_labels: Literal["check", "keep"] = setting(None, "`keep` takes labels such as `n/a` for classes", "check")
+    split_column: str = setting(None, "The CSV column that marks test rows, or `auto` or `none`", "auto")
+    layout: Literal["auto", "classes"] = setting(None, "`classes` takes every top folder for a class", "auto")
     skip_unreadable: bool = setting(None, "List and skip missing or broken images", False)
     limit: int | None = setting("warmup", "Use the first N training samples", None, (1, 10**9))
     noise: str | None = setting("warmup", "Injected noise, as KIND:RATE", None)
@@ -53,8 +70,10 @@ class Config:
     dropout: float = setting("warmup", "Dropout on the head's input", within=(0, 0.95))
     backbone: str = setting("warmup", "A timm name or a weights file, for `head` and `finetune`")
     architecture: str = setting("warmup", "The timm name that a weights file belongs to")
-    image_size: int | Literal["auto"] = setting("warmup", "Side of the square input", within=(8, 1024))
-    precision: Literal["auto", "float32"] = setting("warmup", "`auto` is bf16 where the device has it")
+    image_size: Annotated[int, Field(ge=8, le=1024)] | Literal["auto"] = setting("warmup", "Side of the square input")
+    precision: Literal["auto", "bf16", "float32"] = setting(
+        "warmup", "`bf16` where the device has it; `auto` also embeds in int8 on a CPU"
+    )
 
     optimiser: Literal["sgd", "adamw", "muon"] = setting("warmup", "`muon` leaves vectors to SGD")
     rate: float = setting("warmup", "Peak learning rate", within=(0, 1e30))
@@ -72,15 +91,17 @@ class Config:
     flip: bool = setting("warmup", "Mirror images at random")
 
     split_views: int = setting("split", "Augmented views a split; 0 is the plain image", within=(0, 8))
-    judges: tuple[Judge, ...] = setting("split", "Whose scores decide the split")
-    small_data_judges: tuple[Judge, ...] = setting("split", "The same with `noise_model` and under 30,000 rows")
-    noise_model: bool = setting("split", "Weigh the labels through a transition matrix")
-    balance: bool = setting("split", "Keep classes from swallowing each other")
-    boldness: float = setting("split", "Largest factor on the judges' scores", within=(1, 10))
-    split_rounds: int = setting("split", "Rounds of judging in the first split", within=(1, 100))
+    judges: JudgeList | Literal["auto"] = setting("split", "Whose scores the label model weighs")
+    small_data_judges: JudgeList = setting("split", "What `auto` means under 30,000 rows")
+    noise_model: bool = setting("split", "Split by the label model, and not by the network alone")
+    balance: bool = setting("split", "Take classes of nearly equal size to be equal")
+    boldness: float = setting(
+        "split", "Divides the error rate that the likely reading allows the judges", within=(1, 10)
+    )
+    split_rounds: int = setting("split", "Rounds in which the judges learn from corrected labels", within=(1, 100))
 
-    alpha: Threshold = setting("repartition", "Similarity of the small circle", within=(-1, 1))
-    beta: Threshold = setting("repartition", "Similarity of the ring's outer edge", within=(-1, 1))
+    alpha: Similarity = setting("repartition", "Similarity of the small circle")
+    beta: Similarity = setting("repartition", "Similarity of the ring's outer edge")
     ablation: Ablation | None = setting("repartition", "A part of the method to leave out", None)
 
     repartition_epochs: int = setting("train", "T_p", within=(1, 10**5))
@@ -92,18 +113,19 @@ class Config:
     distortion: float = setting("train", "Chance of each change of colour or shape in a strong view", within=(0, 1))
     cutout: float = setting("train", "Largest greyed square, as a share of the side", within=(0, 1))
     temperature: float = setting("train", "Sharpening of guesses", within=(0.05, 10))
-    unlabelled_weight: float | Literal["auto"] = setting("train", "λ; `auto` goes by K", within=(0, 1e4))
+    unlabelled_weight: Annotated[float, Field(ge=0, le=1e4)] | Literal["auto"] = setting("train", "λ; `auto` goes by K")
     ramp_epochs: int = setting("train", "Epochs over which λ rises", within=(1, 10**5))
     class_weight_cap: float = setting("train", "Largest weight of a small class", within=(1, 1e4))
     test_flip: bool = setting("train", "Average predictions over the image and its mirror")
 
+    corrections: Literal["safe", "likely", "none"] = setting(None, "Which labels are changed", "safe")
+    tensorboard: bool = setting(None, "Write each epoch's figures for TensorBoard", False)
+
     def __post_init__(self) -> None:
-        for spec in fields(self):
-            value = typed(spec.name, getattr(self, spec.name), spec.type)
-            if (bounds := spec.metadata["within"]) and isinstance(value, int | float):
-                require(bounds[0] <= value <= bounds[1], f"{spec.name} must be from {bounds[0]} to {bounds[1]}.")
-            object.__setattr__(self, spec.name, SUBSET_ALIASES.get(value, value) if spec.name == "subset" else value)
-        require(bool(self.subset) != bool(self.data), "Give either --subset NAME or --data PATH.")
+        require(
+            bool(self.subset) != bool(self.data or (self.pred_probs and not self.subset)),
+            "Give either --subset NAME or --data PATH.",
+        )
         for name in ("labels", "test_data"):
             require(not (self.subset and getattr(self, name)), f"{flag(name)} goes with --data, not --subset.")
         require(bool(self.test_data or not self.test_labels), "--test-labels needs --test-data.")
@@ -118,22 +140,25 @@ class Config:
                 f"alpha ({self.alpha}) is below beta ({self.beta}). Both are cosine similarities: "
                 "valid values are -1 <= beta <= alpha <= 1, or auto.",
             )
-        require(
-            bool(self.judges and self.small_data_judges), f"judges needs at least one of {listing(get_args(Judge))}."
-        )
-        require(self.noise_model or self.judges == ("network",), "Judges other than `network` need noise_model.")
+        is_plain = self.noise_model or self.judges in ("auto", ("network",))
+        require(is_plain, "Judges other than `network` need noise_model.")
+        for rule in self.merge:
+            require(all(rule.partition("=")), f"--merge takes OLD=NEW, not {rule!r}.")
 
     def as_dict(self) -> dict[str, Any]:
         return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
 
     def of_stage(self, stage: str) -> dict[str, Any]:
         values = self.as_dict() | {"backbone": Path(self.backbone).name}  # A weights file may move.
-        return {spec.name: values[spec.name] for spec in fields(self) if spec.metadata["stage"] == stage}
+        return {name: value for name, value in values.items() if stage_of(name) == stage}
 
 
-def in_effect(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Without the added settings that are off, so that a stored run's digests still match."""
-    return {key: value for key, value in settings.items() if (key, value) not in ADDED_SETTINGS.items()}
+def description_of(name: str) -> str:
+    return Config.__pydantic_fields__[name].description  # type: ignore[attr-defined]
+
+
+def stage_of(name: str) -> str | None:
+    return Config.__pydantic_fields__[name].json_schema_extra["stage"]  # type: ignore[attr-defined]
 
 
 def flag(name: str) -> str:
@@ -159,5 +184,13 @@ def resolve(stored: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config:
     default = stored.get("recipe", "paper" if overrides.get("subset") else "pretrained")
     name = overrides.get("recipe", default)
     recipe = recipe_settings(name)
-    base = {**recipe, **ADDED_SETTINGS, **stored} if name == stored.get("recipe") else {**stored, **recipe}
-    return Config(**{**base, **overrides})
+    base = {**recipe, **stored} if name == stored.get("recipe") else {**stored, **recipe}
+    try:
+        return Config(**{**base, **overrides})
+    except ValidationError as error:
+        first = error.errors()[0]
+        reasons = [found["msg"] for found in error.errors() if found["loc"][0] == first["loc"][0]]
+        valid = "; or ".join(
+            dict.fromkeys(reason.removeprefix("Input should be ").replace("'", "") for reason in reasons)
+        )
+        raise ProtosemiError(f"{first['loc'][0]} cannot be {str(first['input'])[:80]!r}. Valid: {valid}.") from None

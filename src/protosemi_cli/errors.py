@@ -24,3 +24,7 @@ def listing(items: Iterable[object], most: int = 12) -> str:
 def require(condition: bool, message: str) -> None:
     if not condition:
         raise ProtosemiError(message)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in ("out of memory", "allocate memory"))

@@ -1,16 +1,15 @@
-"""Settings as users write them: YAML files and flags, to typed values and absolute paths."""
+"""Settings as users write them: YAML files, and paths that are relative to them."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any
 
 import yaml
 
 from protosemi_cli.errors import ProtosemiError, require
 
 MAX_CONFIG_BYTES = 256 * 1024
-PATH_SETTINGS = ("data", "labels", "test_data", "test_labels", "truth", "data_dir")
+PATH_SETTINGS = ("data", "labels", "test_data", "test_labels", "truth", "pred_probs", "data_dir")
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -60,37 +59,3 @@ class _StrictLoader(yaml.SafeLoader):
         if len(mapping) < len(node.value):
             raise yaml.YAMLError("a key is given twice")
         return mapping
-
-
-def typed(name: str, value: Any, annotation: Any) -> Any:
-    if get_origin(annotation) is tuple:
-        items = [part.strip() for part in value.split(",")] if isinstance(value, str) else value
-        require(isinstance(items, list | tuple), f"{name} must be a list.")
-        return tuple(typed(name, item, get_args(annotation)[0]) for item in items)
-    is_union = get_origin(annotation) in (Union, type(int | None))
-    options = get_args(annotation) if is_union else (annotation,)
-    valid: list[str] = []
-    for option in options:
-        if get_origin(option) is Literal:
-            if value in get_args(option):
-                return value
-            valid += get_args(option)
-        elif option is float:
-            if (number := _number(value)) is not None:
-                return number
-            valid.append("a number")
-        elif type(value) is option:
-            return value
-        elif option is int and isinstance(value, str) and value.isdecimal() and len(value) < 20:
-            return int(value)
-        elif option is not type(None):
-            valid.append({int: "a whole number", bool: "true, false", str: "text"}[option])
-    raise ProtosemiError(f"{name} cannot be {str(value)[:80]!r}. Valid: {', '.join(valid)}.")
-
-
-def _number(value: Any) -> float | None:
-    """Text counts too: flags arrive as text, and YAML 1.1 reads `5e-4` as text."""
-    try:
-        return float(value) if not isinstance(value, bool) and math.isfinite(float(value)) else None
-    except (TypeError, ValueError, OverflowError):
-        return None

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 
 from rich.console import Console
@@ -12,6 +13,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 from protosemi_cli import ranks
 
 SECONDS_BETWEEN_LINES = 30
+IS_SILENT = ContextVar("is_silent", default=False)
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
@@ -28,8 +30,18 @@ def printable(text: str) -> str:
     return CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], text)
 
 
+@contextmanager
+def silenced(is_silent: bool = True) -> Iterator[None]:
+    token = IS_SILENT.set(is_silent)
+    try:
+        yield
+    finally:
+        IS_SILENT.reset(token)
+
+
 def note(message: str) -> None:
-    console.print(printable(message), soft_wrap=True)
+    if not IS_SILENT.get():
+        console.print(printable(message), soft_wrap=True)
 
 
 def duration(seconds: float) -> str:
@@ -42,7 +54,7 @@ def track(title: str, total: int, unit: str, done: int = 0) -> Iterator[Callable
     columns = TextColumn(title, markup=False), BarColumn(), TextColumn("{task.description}", markup=False)
     started = last_line = time.monotonic()
     position = done
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    with Progress(*columns, console=console, transient=True, disable=IS_SILENT.get() or not console.is_terminal) as bar:
         task = bar.add_task("", total=total, completed=done)
 
         def advance(amount: int) -> None:

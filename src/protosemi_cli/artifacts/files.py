@@ -13,7 +13,7 @@ from protosemi_cli.errors import ProtosemiError
 if TYPE_CHECKING:
     from torch import Tensor
 
-FORMAT = 1
+FORMAT = 2
 PARTIAL = ".partial"
 
 
@@ -59,10 +59,11 @@ def write_tensors(path: Path, tensors: Mapping[str, "Tensor"], **header: Any) ->
 
 
 def read_tensors(path: Path) -> dict[str, "Tensor"]:
-    from safetensors.torch import load
+    from safetensors import safe_open
 
     read_header(path)
-    return load(path.read_bytes())  # Not mapped: Windows cannot replace a mapped file.
+    with safe_open(path, "pt") as file:  # Copied, because Windows cannot replace a file that is still mapped.
+        return {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
 
 
 def read_header(path: Path) -> dict[str, Any]:

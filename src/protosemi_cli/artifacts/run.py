@@ -10,8 +10,8 @@ from typing import Any, Literal
 import yaml
 from filelock import FileLock, Timeout
 
-from protosemi_cli.artifacts import files
-from protosemi_cli.config import ADDED_SETTINGS, Config, resolve
+from protosemi_cli.artifacts import files, upgrade
+from protosemi_cli.config import Config, resolve
 from protosemi_cli.errors import ProtosemiError, StateError
 from protosemi_cli.parsing import PATH_SETTINGS, read_yaml
 
@@ -25,6 +25,10 @@ PARTITION = "partition.csv"
 PARTITION_TENSORS = "partition.safetensors"
 SCORES = "scores.safetensors"
 SAMPLES = "samples.csv"
+GRAPH = "graph.safetensors"
+MEASURES = "measures.safetensors"
+LABEL_MODEL = "label-model.safetensors"
+TEST_TABLE = "test-labels.csv"
 METRICS = "metrics.csv"
 SETTINGS = "config.yaml"
 DECISIONS = "stored-decisions.csv"
@@ -40,6 +44,7 @@ class Record:
     inputs: dict[str, Any]  # Fingerprints of the data, or of the stage before.
     outputs: dict[str, str]  # File name -> SHA-256.
     result: dict[str, Any]
+    format: int = files.FORMAT
 
     @property
     def id(self) -> str:
@@ -84,7 +89,10 @@ class RunFolder:
 
     def settings(self) -> dict[str, Any]:
         path = self.path / SETTINGS
-        return read_yaml(path) if self.exists() and path.is_file() else {}
+        if not (self.exists() and path.is_file()):
+            return {}
+        values = read_yaml(path)
+        return upgrade.settings(values) if files.read_json(self.path / MARKER)["format"] == 1 else values
 
     def config(self) -> Config:
         if not (settings := self.settings()):
@@ -97,14 +105,19 @@ class RunFolder:
             if values[key] and Path(values[key]).is_relative_to(self.path.resolve()):
                 values[key] = Path(values[key]).relative_to(self.path.resolve()).as_posix()
         files.write_text(self.path / SETTINGS, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
+        if files.read_json(self.path / MARKER)["format"] < files.FORMAT:
+            files.write_json(self.path / MARKER, {})
 
-    def record(self, stage: str) -> Record | None:
+    def record(self, stage: str, as_stored: bool = False) -> Record | None:
         path = self.path / stage / RECORD
         if not path.is_file():
             return None
         values = files.read_json(path)
         try:
-            return Record(**{key: dict(values[key]) for key in Record.__annotations__})
+            parts = {key: dict(values[key]) for key in ("settings", "inputs", "outputs", "result")}
+            if values["format"] == 1 and not as_stored:
+                parts["result"] = upgrade.result(stage, parts["settings"], parts["result"])
+            return Record(**parts, format=values["format"])
         except (KeyError, TypeError, ValueError):
             raise ProtosemiError(f"{path} is damaged.") from None
 
@@ -137,9 +150,10 @@ class RunFolder:
     def changes(self, stage: str, config: Config, inputs: Mapping[str, Any]) -> list[str]:
         """How a finished stage differs from what these settings and inputs call for."""
         record, settings = self.finished(stage), config.of_stage(stage)
+        recorded = upgrade.settings(record.settings) if record.format == 1 else record.settings
         return [
             f"{key} was {old} and is now {settings[key]}"
-            for key, old in (ADDED_SETTINGS | record.settings).items()
+            for key, old in recorded.items()
             if settings.get(key, old) != old
         ] + [
             f"the {key} changed"
@@ -175,4 +189,4 @@ class RunFolder:
                 raise ProtosemiError(f"{origin.path / stage / RECORD} names a file outside its folder.")
             with files.replacing(self.path / stage / name) as partial:
                 shutil.copyfile(origin.file(stage, name), partial)
-        self.save_record(stage, record)
+        self.save_record(stage, origin.record(stage, as_stored=True) or record)

@@ -18,16 +18,14 @@ def switch(flag: str, text: str) -> Any:
     return option(bool, None, text, flag)
 
 
-RUN = {
-    "run": path("DIR", "The run folder. Default runs/default.", envvar="PROTOSEMI_RUN"),
-    "as_json": switch("--json", "Print the result as one JSON object."),
-}
+JSON = {"as_json": switch("--json", "Print the result as one JSON object.")}
+RUN = {"run": path("DIR", "The run folder. Default runs/default.", envvar="PROTOSEMI_RUN")} | JSON
 DEVICE = {"device": option(str | None, "NAME", "auto (CUDA if there is one), cpu, cuda or mps.")}
 FORCE = {"force": switch("--force", "Replace finished work.")}
 ORIGIN = {"origin": path("DIR", "Start from this run's earlier stages, which stay untouched.", "--from")}
 DECISIONS = {
     "decisions": option(
-        list[Path] | None, "FILE", "A reviewer's verdicts: the page's CSV or Label Studio's JSON. Repeatable."
+        list[Path] | None, "FILE", "The page's CSV, an edited labels table or Label Studio's JSON. Repeatable."
     )
 }
 CONFIG = {
@@ -41,7 +39,8 @@ CONFIG = {
 DATA_DIR = {"data_dir": path("DIR", "Where CIFAR lies or goes. Default the user's cache.", envvar="PROTOSEMI_DATA_DIR")}
 LOCATION = DATA_DIR | {
     "data": path("PATH", "Class folders, a CSV manifest, or .npy embeddings."),
-    "labels": path("CSV", "The labels for --data."),
+    "labels": path("FILE", "The labels for --data: CSV, Excel, Parquet, JSON lines or .npy."),
+    "pred_probs": path("FILE", "Your own out-of-sample probabilities, beside --data or in its place."),
 }
 TEST = {
     "test_data": path("PATH", "A test set, in the same forms as --data."),
@@ -54,13 +53,27 @@ READING = {
         list[str] | None, "NAME", "The CSV column of labels. Repeat it for votes.", "--label-column"
     ),
     "label_case": option(str | None, "RULE", "For labels such as Cat and cat: refuse (default), merge or keep."),
+    "blank_labels": option(list[str] | None, "TEXT", "A label that means unlabelled. Repeatable.", "--blank-label"),
     "skip_unreadable": switch("--skip-unreadable", "List and leave out missing or broken images."),
 }
-EPOCHS = {"epochs": option(int | None, "N", "All epochs, warm-up included.")}
+MERGE = {"merge": option(list[str] | None, "OLD=NEW", "Treat one class as another. Repeatable.")}
+CORRECTIONS = {
+    "corrections": option(
+        str | None,
+        "RULE",
+        "safe (default): only where the evidence shows a gain; likely: every likeliest class; none: only decisions.",
+    )
+}
+EPOCHS = {
+    "epochs": option(int | None, "N", "All epochs, warm-up included."),
+    "tensorboard": switch("--tensorboard", "Write curves for TensorBoard into the run's folder."),
+}
 WARMUP = EPOCHS | {
     "subset": option(str | None, "NAME", "CIFAR-N: aggre, rand1, rand2, rand3, worst, noisy100, clean or clean100."),
     "recipe": option(
-        str | None, "NAME", "paper (default for --subset), quick, fast, pretrained (default for --data) or finetune."
+        str | None,
+        "NAME",
+        "paper (default for --subset), quick, fast, pretrained (default for --data), thorough or finetune.",
     ),
     "backbone": option(str | None, "NAME", "A timm model, or a weights file."),
     "architecture": option(str | None, "NAME", "The timm model that a weights file belongs to."),
@@ -79,4 +92,4 @@ CIRCLES = {
 ABLATION = {"ablation": option(str | None, "NAME", "no-repartition, no-small, no-ring, no-semi or cross-entropy.")}
 
 STAGE = CONFIG | ORIGIN | DEVICE | FORCE | RUN
-START = LOCATION | TEST | TRUTH | DECISIONS | READING | WARMUP | SEED | ABLATION
+START = LOCATION | TEST | TRUTH | DECISIONS | READING | MERGE | WARMUP | SEED | ABLATION

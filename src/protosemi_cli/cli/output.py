@@ -16,10 +16,14 @@ def show(command: str, result: Mapping[str, Any]) -> None:
     if not console.is_terminal:
         console.width = PIPED_WIDTH
     result = result["report"] if command in ("run", "demo") else result
-    for table in result.get("tables", ()):
-        console.print(printable(table["title"]), style="bold", soft_wrap=True)
+    # The paper's tables are for `report` and the CIFAR recipes. An engineer's run ends with the account.
+    has_tables = command == "report" or (result.get("is_benchmark") and command != "review")
+    if "account" in result and not (has_tables and result["is_benchmark"] and result["features_predict_labels"]):
+        console.print(printable("\n".join(result["account"])), soft_wrap=True)
+    for table in result["tables"] if has_tables else ():
+        console.print("\n" + printable(table["title"]), style="bold", soft_wrap=True)
         console.print(_grid(table["columns"], table["rows"]))
-    if "tables" not in result:
+    if command in SENTENCES:
         console.print(printable(SENTENCES[command](result)), soft_wrap=True)
 
 
@@ -38,15 +42,20 @@ def _trained(result: Mapping[str, Any]) -> str:
 
 
 def _evaluated(result: Mapping[str, Any]) -> str:
+    from protosemi_cli.report.account import accuracy_sentences
+
     lines = {
-        "accuracy": "Test accuracy, last epoch: {:.2%}",
         "balanced_accuracy": "Balanced by class: {:.2%}",
         "best_accuracy": "Best test epoch, for comparison with papers: {:.2%}",
         "val_accuracy": "On the noisy hold-out: {:.2%}",
-        "label_agreement": "There is no test set. Predictions agree with {:.1%} of the given labels.",
-        "estimated_accuracy": "Allowing for wrong labels, an optimistic estimate of the accuracy is {:.1%}.",
+        "label_agreement": "It gives the given label in {:.1%}.",
     }
-    return "\n".join(line.format(result[key]) for key, line in lines.items() if result.get(key) is not None)
+    first = accuracy_sentences({"evaluation": result, "test_set": None})
+    others = [line.format(result[key]) for key, line in lines.items() if result.get(key) is not None]
+    return "\n".join(
+        (first or ["There is no test set, and no estimate: that takes enough samples that the model did not train on."])
+        + others
+    )
 
 
 def _status(result: Mapping[str, Any]) -> str:
@@ -59,7 +68,26 @@ def _status(result: Mapping[str, Any]) -> str:
 
 def _predicted(result: Mapping[str, Any]) -> str:
     issues = "" if result["label_issues"] is None else f", of which {result['label_issues']:,} look wrongly labelled"
-    return f"Wrote {result['out']}: {result['samples']:,} samples{issues}."
+    off_topic = f" {result['off_topic']:,} seem to belong to no class." if result["off_topic"] else ""
+    return f"Wrote {result['out']}: {result['samples']:,} samples{issues}.{off_topic}"
+
+
+def _exported(result: Mapping[str, Any]) -> str:
+    if "splits" not in result:
+        return f"Wrote {result['out']}"
+    sizes = ", ".join(f"{count:,} {split}" for split, count in result["splits"].items())
+    return (
+        f"Wrote {result['out']}: {sizes}. {result['relabelled']:,} samples were relabelled and {result['dropped']:,} "
+        "dropped, and changes.csv says why."
+    )
+
+
+def _cached(result: Mapping[str, Any]) -> str:
+    lines = [f"{size / 1e6:>10,.1f} MB  {kind}" for kind, size in result["bytes"].items()]
+    total = f"{sum(result['bytes'].values()) / 1e6:,.1f} MB"
+    return "\n".join(
+        [*lines, f"Cleared {total} from {result['folder']}" if result["cleared"] else f"{total} in {result['folder']}"]
+    )
 
 
 SENTENCES: dict[str, Any] = {
@@ -73,6 +101,7 @@ SENTENCES: dict[str, Any] = {
     "eval": _evaluated,
     "status": _status,
     "predict": _predicted,
-    "export": "Wrote {out}".format_map,
+    "export": _exported,
+    "cache": _cached,
     "download": lambda result: "\n".join(f"Ready: {place}" for place in result.values()),
 }

@@ -15,7 +15,9 @@ from protosemi_cli.progress import note
 from protosemi_cli.report import figures
 from protosemi_cli.report.comparison import Comparison, Entry
 from protosemi_cli.report.tables import Table
-from protosemi_cli.stages.job import Job
+from protosemi_cli.stages.context import RunContext
+from protosemi_cli.stages.format_1 import open_stored
+from protosemi_cli.stages.report import findings_of
 
 MARKER = ".protosemi-comparison.json"
 
@@ -53,7 +55,7 @@ def compare(paths: Sequence[Path], out: Path) -> dict[str, Any]:
         (out / Path(name).name).unlink(missing_ok=True)
     ours = [f"{table.name}.{suffix}" for table in tables for suffix in ("csv", "md", "tex")]
     write_bytes(out / MARKER, json.dumps([*ours, *pictures]).encode())
-    runs = comparison.runs.drop(columns=["base", "paper_subset"])
+    runs = comparison.runs.drop(columns=["base", "name", "paper_subset"])
     write_table(out / "runs.csv", runs)
     for table in tables:
         table.write(out)
@@ -74,4 +76,6 @@ def _entry(run: RunFolder) -> Entry:
     trained_on, evaluated = run.finished("warmup").inputs, run.finished("eval")
     labels = None if config.noise else trained_on["labels"]  # `noise_seed` shows in the setting's name.
     fingerprint = digest(trained_on["data"], labels, trained_on["decisions"], evaluated.inputs["test set"])
-    return Entry(run.path, Job(run=run, config=config).findings(), evaluated.result, fingerprint)
+    context = RunContext(run=run, config=config)
+    repartition = open_stored(context).first_repartition(context.truth(context.samples, context.classes))
+    return Entry(run.path, findings_of(context), repartition, evaluated.result, fingerprint)

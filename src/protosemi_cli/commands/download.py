@@ -22,6 +22,6 @@ def download(subsets: Sequence[str], data_dir: Path | None, backbone: str | None
     if backbone:
         from protosemi_cli.models.backbone import Backbone, describe
 
-        Backbone(describe(backbone, None, "auto", 0), backbone)
+        Backbone(describe(backbone, None, "auto", False), backbone)
         result["backbone"] = backbone
     return result

@@ -9,6 +9,14 @@ from pathlib import Path
 from protosemi_cli.errors import ProtosemiError
 
 KEYS_PER_QUERY = 500
+KINDS = {
+    "embeddings": ["embeddings-*.sqlite"],
+    "backbones": ["backbones.sqlite", "backbone-*.onnx"],
+    "decoded images": ["pixels/" + "[0-9a-f]" * 32 + suffix for suffix in (".npy", ".lock")],
+    "thumbnails": ["thumbnails-*.sqlite", "measures-*.sqlite"],
+    "upgraded runs": ["upgraded/" + "[0-9a-f]" * 32 + "/*"],
+    "file checks": ["image-facts.sqlite", "files.sqlite"],
+}
 
 
 def cache_folder() -> Path:
@@ -17,6 +25,14 @@ def cache_folder() -> Path:
     from platformdirs import user_cache_path
 
     return user_cache_path("protosemi")
+
+
+def cached_files() -> dict[str, list[Path]]:
+    """By kind. Only what protosemi put there, since the folder may hold other things, and never downloaded data."""
+    return {
+        kind: sorted(path for pattern in patterns for path in cache_folder().glob(pattern))
+        for kind, patterns in KINDS.items()
+    }
 
 
 class Store:

@@ -1,14 +1,14 @@
 """Label Studio's formats: tasks with predictions on the way out, its JSON export on the way back."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import pandas as pd
 
-from protosemi_cli.data.sheet import Sheet
+from protosemi_cli.data.sheets import Sheet
 from protosemi_cli.errors import ProtosemiError
 
 CONTROL, SUBJECT = "label", "sample"
@@ -19,6 +19,7 @@ def labelling_config(classes: Sequence[str], has_images: bool) -> str:
     view = Element("View")
     SubElement(view, "Header", value="$summary")
     SubElement(view, "Image" if has_images else "Text", name=SUBJECT, value="$image" if has_images else "$sample_id")
+    SubElement(view, "Text", name="details", value="$details")
     choices = SubElement(view, "Choices", name=CONTROL, toName=SUBJECT, choice="single", required="true")
     for name in (*sorted(classes), DROP):
         SubElement(choices, "Choice", value=name)
@@ -26,13 +27,21 @@ def labelling_config(classes: Sequence[str], has_images: bool) -> str:
     return tostring(view, encoding="unicode") + "\n"
 
 
-def task(sample_id: str, given: str, suggested: str, confidence: float, image: str | None) -> dict[str, Any]:
+def task(sample: Mapping[str, Any], extras: Mapping[str, str], image: str | None) -> dict[str, Any]:
+    """`sample` is a row of the labels table, and `extras` are the user's other columns."""
+    given, suggested = sample["given_label"], sample["suggested_label"]
     choice = {"from_name": CONTROL, "to_name": SUBJECT, "type": "choices", "value": {"choices": [suggested]}}
-    summary = f"{sample_id}: given {given or 'no label'}, suggested {suggested}"
-    data = {"sample_id": sample_id, "given_label": given, "suggested_label": suggested, "summary": summary}
+    data = {
+        "sample_id": sample["id"],
+        "content": sample["content"],
+        "given_label": given,
+        "suggested_label": suggested,
+        "summary": f"{sample['id']}: given {given or 'no label'}, suggested {suggested}",
+        "details": "\n".join(f"{name}: {value}" for name, value in extras.items() if value),
+    }
     return {
         "data": data | ({"image": image} if image else {}),
-        "predictions": [{"model_version": "protosemi", "score": confidence, "result": [choice]}],
+        "predictions": [{"model_version": "protosemi", "score": float(sample["suggested_score"]), "result": [choice]}],
     }
 
 
@@ -44,10 +53,12 @@ def read_export(path: Path) -> Sheet:
         raise ProtosemiError(
             f"{path} is not a Label Studio export of protosemi's tasks. Export the project as JSON, not JSON-MIN."
         ) from None
-    return Sheet(path, pd.DataFrame(rows, columns=["id", "decision", "label"], dtype=object))
+    return Sheet(
+        path, pd.DataFrame(rows, columns=["id", "decision", "label", "content", "given_label", "time"], dtype=object)
+    )
 
 
-def _decision(exported: dict[str, Any]) -> tuple[str, str, str] | None:
+def _decision(exported: dict[str, Any]) -> tuple[str, ...] | None:
     data = exported["data"]
     answers = [
         (annotation.get("updated_at") or "", position, result["value"]["choices"][0])
@@ -58,6 +69,13 @@ def _decision(exported: dict[str, Any]) -> tuple[str, str, str] | None:
     ]
     if not answers:
         return None
-    label = str(max(answers)[2])
+    time, _, label = map(str, max(answers))
     verbs = {data.get("suggested_label"): "accept", data.get("given_label"): "keep", DROP: "drop"}
-    return str(data["sample_id"]), verbs.get(label, "relabel"), label
+    return (
+        str(data["sample_id"]),
+        verbs.get(label, "relabel"),
+        label,
+        data.get("content", ""),
+        data.get("given_label", ""),
+        time,
+    )

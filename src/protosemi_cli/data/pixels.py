@@ -23,15 +23,16 @@ from protosemi_cli.progress import track
 Result = TypeVar("Result")
 WORKERS = min(32, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 TASK_ITEMS = 16
+FILE_FACTS = "image-facts"
 MAX_FILE_BYTES = 2 * 2**30
 
 
-def in_parallel(work: Callable[[Any], Result], items: Sequence[Any]) -> Iterator[Result]:
+def in_parallel(work: Callable[[Any], Result], items: Sequence[Any], per_task: int = TASK_ITEMS) -> Iterator[Result]:
     """Results in order, with only a few tasks ahead, so memory does not grow with the items."""
     ahead: deque[Future[list[Result]]] = deque()
     with ThreadPoolExecutor(WORKERS) as pool:
-        for start in range(0, len(items), TASK_ITEMS):
-            ahead.append(pool.submit(lambda part: [work(item) for item in part], items[start : start + TASK_ITEMS]))
+        for start in range(0, len(items), per_task):
+            ahead.append(pool.submit(lambda part: [work(item) for item in part], items[start : start + per_task]))
             if len(ahead) > 2 * WORKERS:
                 yield from ahead.popleft().result()
         while ahead:
@@ -40,7 +41,12 @@ def in_parallel(work: Callable[[Any], Result], items: Sequence[Any]) -> Iterator
 
 def inspect(paths: Sequence[str]) -> list[ImageFile | str]:
     """Each file's digest and size, or why it cannot be used. An untouched file is read only once."""
-    store, stamps = Store("files"), [_stamp(path) for path in paths]
+    if not images.can_read_heic() and (heic := [path for path in paths if path.lower().endswith(images.HEIC_SUFFIXES)]):
+        raise ProtosemiError(
+            f"{len(heic):,} images, such as {heic[0]}, are in the HEIC format, which needs the `heic` extra: "
+            "pip install pillow-heif"
+        )
+    store, stamps = Store(FILE_FACTS), [_stamp(path) for path in paths]
     found = {stamp: json.loads(facts) for stamp, facts in store.get(stamps)}
     new = [(stamp, path) for stamp, path in zip(stamps, paths, strict=True) if stamp not in found]
     with track("Checking images", len(new), "images") as advance:
@@ -54,16 +60,14 @@ def inspect(paths: Sequence[str]) -> list[ImageFile | str]:
     ]
 
 
-def content_digests(data: Dataset) -> list[str]:
+def short_sides(data: Dataset) -> np.ndarray:
     if isinstance(data.inputs, np.ndarray):
-        return [hashlib.sha256(str(image.shape).encode() + image.tobytes()).hexdigest()[:32] for image in data.inputs]
-    return [file.digest for file in data.inputs]
+        return np.full(len(data), min(data.inputs.shape[1:3]))
+    return np.array([file.short_side for file in data.inputs])
 
 
 def median_side(data: Dataset) -> int:
-    if isinstance(data.inputs, np.ndarray):
-        return min(data.inputs.shape[1:3])
-    return int(np.median([file.short_side for file in data.inputs]))
+    return int(np.median(short_sides(data)))
 
 
 def source_of(data: Dataset, row: int) -> str | np.ndarray:
@@ -71,19 +75,16 @@ def source_of(data: Dataset, row: int) -> str | np.ndarray:
     return item.path if isinstance(item, ImageFile) else np.ascontiguousarray(item)
 
 
-def squares(data: Dataset, rows: Sequence[int], framing: images.Framing) -> Iterator[np.ndarray]:
-    def decode(row: int) -> np.ndarray:
-        source = source_of(data, row)
-        try:
-            return images.square(source, framing)
-        except Exception as error:  # Pillow's decoders raise many kinds.
-            # Damage that only decoding reveals is remembered, so that the next check finds it.
-            problem = images.describe(error)
-            if not isinstance(error, MemoryError):
-                Store("files").put([(_stamp(str(source)), json.dumps(problem).encode())])
-            raise ProtosemiError(f"Cannot decode {source}: {problem}. --skip-unreadable leaves it out.") from None
-
-    return in_parallel(decode, rows)
+def square(data: Dataset, row: int, framing: images.Framing) -> np.ndarray:
+    source = source_of(data, row)
+    try:
+        return images.square(source, framing)
+    except Exception as error:  # Pillow's decoders raise many kinds.
+        # Damage that only decoding reveals is remembered, so that the next check finds it.
+        problem = images.describe(error)
+        if not isinstance(error, MemoryError):
+            Store(FILE_FACTS).put([(_stamp(str(source)), json.dumps(problem).encode())])
+        raise ProtosemiError(f"Cannot decode {source}: {problem}. --skip-unreadable leaves it out.") from None
 
 
 def byte_images(data: Dataset, framing: images.Framing) -> np.ndarray:
@@ -98,7 +99,7 @@ def byte_images(data: Dataset, framing: images.Framing) -> np.ndarray:
             with replacing(path) as partial, partial.open("wb") as file:
                 np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
                 with track("Decoding", len(data), "images") as advance:
-                    for image in squares(data, range(len(data)), framing):
+                    for image in in_parallel(lambda row: square(data, row, framing), range(len(data))):
                         file.write(image.tobytes())
                         advance(1)
     return np.load(path, mmap_mode="c")
@@ -118,6 +119,6 @@ def _read_facts(path: str) -> list[Any] | str:
         if Path(path).stat().st_size > MAX_FILE_BYTES or not Path(path).is_file():
             return f"not a file of at most {MAX_FILE_BYTES // 2**30} GiB"
         content = Path(path).read_bytes()
-        return [hashlib.sha256(content).hexdigest()[:32], images.short_side(content)]
+        return [hashlib.sha256(content).hexdigest()[:32], *images.inspect(content, path)]
     except Exception as error:  # Pillow's decoders raise many kinds.
         return images.describe(error)

@@ -1,7 +1,6 @@
 """Pretrained timm models: what input each one wants, and loading it."""
 
-import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,20 +18,27 @@ UNLOADED_SEED = 918_273_645
 
 @dataclass(frozen=True, kw_only=True)
 class Encoder:
-    """All that decides an image's embedding. A run stores it, so cached work needs no timm."""
+    """All that decides a square image's embedding. A run stores it, so cached work needs no timm."""
 
     architecture: str
     weights: str | None  # The digest of a local file, or None for the published weights.
     size: int
-    crop_pct: float
-    crop_mode: str
     interpolation: str
     mean: tuple[float, ...]
     std: tuple[float, ...]
     fixed_input_size: bool
+    precision: str = "float32"  # Or bf16, int8 or int7.
+
+    @staticmethod
+    def from_dict(values: dict[str, Any]) -> "Encoder":
+        return replace(Encoder(**values), mean=tuple(values["mean"]), std=tuple(values["std"]))
+
+    @property
+    def is_quantised(self) -> bool:
+        return self.precision.startswith("int")
 
 
-def describe(architecture: str, weights: str | None, size: int | str, image_side: int) -> Encoder:
+def describe(architecture: str, weights: str | None, size: int | str, has_small_images: bool) -> Encoder:
     import timm
 
     if not timm.is_model(architecture):
@@ -43,21 +49,30 @@ def describe(architecture: str, weights: str | None, size: int | str, image_side
         published: Any = timm.get_pretrained_cfg(architecture)
     except RuntimeError as error:
         raise ProtosemiError(f"Unknown backbone {architecture!r}: {error}") from None
-    if not isinstance(size, int):
-        size = published.input_size[-1]
-        if size > LARGEST_NATIVE_SIZE:  # DINOv2's 518 px cost 17 times as much as 126.
-            size = SMALL_SIZE if image_side <= SMALL_IMAGE_SIDE else USUAL_SIZE
-    return Encoder(
+    encoder = Encoder(
         architecture=architecture,
         weights=weights,
-        size=size,
-        crop_pct=published.crop_pct,
-        crop_mode=published.crop_mode,
+        size=size if isinstance(size, int) else published.input_size[-1],
         interpolation=published.interpolation,
         mean=tuple(published.mean),
         std=tuple(published.std),
         fixed_input_size=published.fixed_input_size,
     )
+    if isinstance(size, int) or encoder.size <= LARGEST_NATIVE_SIZE:
+        return encoder
+    # DINOv2's 518 px cost 17 times as much as 126. Models with windows or other patches take only some sizes.
+    sizes = [SMALL_SIZE, 128, USUAL_SIZE, 256] if has_small_images else [USUAL_SIZE, 256]
+    return next(filter(_takes_its_size, (replace(encoder, size=size) for size in sizes)), encoder)
+
+
+def _takes_its_size(encoder: Encoder) -> bool:
+    try:
+        with torch.no_grad(), torch.device("meta"):  # Shapes alone, without any arithmetic.
+            model = _create(encoder, None).eval()
+            model(torch.zeros(1, 3, encoder.size, encoder.size))
+        return encoder.size % getattr(getattr(model, "patch_embed", None), "patch_size", (1,))[0] == 0
+    except Exception:  # Each family of models objects in its own way.
+        return False
 
 
 class Backbone(nn.Module):
@@ -95,7 +110,6 @@ def _create(encoder: Encoder, source: str | None) -> nn.Module:
     import timm
 
     options: dict[str, Any] = {"img_size": encoder.size} if encoder.fixed_input_size else {}
-    logging.getLogger("timm").setLevel(logging.CRITICAL)  # Its failures are raised as well.
     try:
         if source and encoder.weights:  # Left to itself, an older timm would unpickle any object in the file.
             options["pretrained_cfg_overlay"] = {"state_dict": timm.models.load_state_dict(source, weights_only=True)}

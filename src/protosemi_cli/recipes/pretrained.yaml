@@ -17,11 +17,11 @@ warmup_epochs: 1
 epochs: 7
 
 split_views: 0
-judges: [ridge, neighbours, prototypes, network]
+judges: auto
 noise_model: true
 balance: true
 boldness: 2.2
-split_rounds: 2
+split_rounds: 6
 
 alpha: auto
 beta: auto

@@ -15,9 +15,11 @@ averaging: 0.2
 shift: 0.0625
 
 split_views: 1
+judges: auto
 noise_model: true
 balance: true
-boldness: 1.4
+boldness: 2.2
+split_rounds: 6
 
 alpha: auto
 beta: auto

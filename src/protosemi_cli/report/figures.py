@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from protosemi_cli.report.findings import Findings
+from protosemi_cli.report.repartition import FirstRepartition
 
 BLUE, ORANGE, GREY = "#1f5fa8", "#c2570c", "#59636e"
 HATCHES = ("", "//", "..", "xx", "\\\\", "--")
@@ -29,11 +30,11 @@ def render(figure: Figure, kind: str) -> bytes:
 def similarities(findings: Findings) -> Figure:
     figure, axes = _small_plot("Similarity to the nearest prototype", "Samples")
     table = findings.table
-    edges = np.histogram_bin_edges([table["similarity"].min(), table["similarity"].max(), findings.alpha], 40)
+    edges = np.histogram_bin_edges([table["similarity"].min(), table["similarity"].max(), findings.geometry.alpha], 40)
     for flagged, name, colour, hatch in ((False, "look right", BLUE, ""), (True, "look wrong", ORANGE, "////")):
         heights = np.histogram(table["similarity"][table["is_label_issue"] == flagged], edges)[0]
         axes.stairs(heights, edges, label=name, color=colour, hatch=hatch, linewidth=1.5)
-    for name, value, style in (("α", findings.alpha, "-"), ("β", findings.beta, "--")):
+    for name, value, style in (("α", findings.geometry.alpha, "-"), ("β", findings.geometry.beta, "--")):
         axes.axvline(value, color="black", linestyle=style, linewidth=1, label=f"{name} = {value:.2f}")
     axes.legend(frameon=False, loc="upper left")
     return figure
@@ -79,13 +80,13 @@ def ablation_bars(groups: Mapping[str, Mapping[str, Sequence[float]]], published
     return figure
 
 
-def prototype_map(panels: Mapping[str, Findings]) -> Figure:
+def prototype_map(panels: Mapping[str, FirstRepartition]) -> Figure:
     """Figure 4: t-SNE of the prototypes and of unconfident samples, marked by their nearest prototype."""
     from sklearn.manifold import TSNE
 
     figure = Figure(figsize=(5 * len(panels), 5), layout="constrained")
-    for axes, (title, findings) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
-        split, class_count = findings.split, len(findings.classes)
+    for axes, (title, first) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
+        split, class_count = first.split, len(first.classes)
         points = np.concatenate([split["prototypes"].numpy(), split["mapped_embeddings"].float().numpy()])
         perplexity = min(30, (len(points) - 1) / 2)
         spots = TSNE(perplexity=perplexity, metric="cosine", init="random", random_state=0).fit_transform(points)
@@ -93,8 +94,15 @@ def prototype_map(panels: Mapping[str, Findings]) -> Figure:
         for style, marker in enumerate(MARKERS):
             members = spots[class_count:][nearest % len(MARKERS) == style]
             axes.scatter(*members.T, s=10, alpha=0.5, marker=marker, color=f"C{style}", linewidths=0)
-        axes.scatter(*spots[:class_count].T, s=140, marker="*", color="black", edgecolors="white", label="prototype")
-        for name, spot in zip(findings.classes[:NAMED_CLASSES], spots, strict=False):
+        axes.scatter(
+            *spots[:class_count].T,
+            s=140 if class_count <= NAMED_CLASSES else 50,
+            marker="*",
+            color="black",
+            edgecolors="white",
+            label="prototype",
+        )
+        for name, spot in zip(first.classes if class_count <= NAMED_CLASSES else [], spots, strict=False):
             axes.annotate(name, spot, xytext=(6, 6), textcoords="offset points", parse_math=False, weight="bold")
         axes.set_title(fill(title, TITLE_WIDTH), parse_math=False, fontsize=10)
         axes.set(xticks=[], yticks=[])

@@ -1,100 +1,151 @@
 """The labels table: for each sample, whether its label looks wrong, why, and what it should be."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 
 from protosemi_cli.data import names
+from protosemi_cli.decisions import edits
+from protosemi_cli.decisions.log import Standing
+from protosemi_cli.issues.base import Issue
+from protosemi_cli.labels.corrections import Assessment
+from protosemi_cli.labels.model import LabelModel
+from protosemi_cli.paper.repartition import noise_types
+from protosemi_cli.tensors.probs import BLANK, TopKProbs
 
-SUSPECT_BELOW = 0.6
-COLUMNS = [
+FIRST_COLUMNS = [
     "id", "given_label", "predicted_label", "corrected_label", "is_label_issue", "label_score", "noise_type",
     "suggested_label", "suggested_score", "given_similarity", "suggested_similarity", "decision",
 ]  # fmt: skip
+PREDICTED_COLUMNS = [*FIRST_COLUMNS, "confidence", "is_off_topic", "off_topic_score"]
+COLUMNS = [
+    *FIRST_COLUMNS, "confidence", "review_rank", "is_off_topic", "off_topic_score", "duplicate_of", "quality_issue",
+]  # fmt: skip
+NUMBER_COLUMNS = [
+    "label_score", "suggested_score", "given_similarity", "suggested_similarity", "confidence", "off_topic_score",
+]  # fmt: skip
+TEST_COLUMNS = [*COLUMNS, "leaked_from"]
+FLAG_COLUMNS = {
+    "duplicate": "duplicate_of",
+    "leak": "leaked_from",
+    "off-topic": "is_off_topic",
+    "low-quality": "quality_issue",
+}
+NAMED_CONFUSIONS = 3
 
 
-def judged(samples: pd.DataFrame, scores: Mapping[str, np.ndarray], classes: Sequence[str]) -> pd.DataFrame:
-    """In the order of `samples`, from the scores alone."""
-    table = samples[["id", "given_label"]].astype(object)
-    is_blank = (table["given_label"] == "").to_numpy()
-    own_chance = np.nan_to_num(scores["given_chance"]).clip(0, 1)
-    suggested = names.decode(scores["suggested"], classes)
-    likeliest = np.where(scores["suggested_chance"] > own_chance, suggested, table["given_label"])
-    # A sample matters more to a small class than to a large one, so moving it there takes better odds.
-    sizes = np.bincount(names.encode(likeliest, classes) + 1, minlength=len(classes) + 1)[1:] + 1
-    caution = np.sqrt(np.maximum(1, sizes[scores["suggested"]] / sizes[names.encode(table["given_label"], classes)]))
-    return table.assign(
-        predicted_label=names.decode(scores["predicted"], classes),
-        corrected_label=np.where(scores["suggested_chance"] > own_chance * caution, suggested, table["given_label"]),
-        is_label_issue=(own_chance < SUSPECT_BELOW) & ~is_blank,
-        label_score=np.where(is_blank, scores["suggested_chance"].clip(0, 1), own_chance),
-        suggested_label=suggested,
-        suggested_score=scores["suggested_chance"].clip(0, 1),
-        given_similarity=scores["given_similarity"],
-        suggested_similarity=scores["suggested_similarity"],
-        similarity=scores["similarity"],
-        decision="",
-    )
+@dataclass(frozen=True)
+class Geometry:
+    """Where the rows lie among the paper's prototypes."""
+
+    similarities: TopKProbs  # To the prototypes of each row's candidate classes.
+    nearest: Tensor  # [N]: to the nearest of all prototypes.
+    alpha: float
+    beta: float
 
 
-def by_partition(table: pd.DataFrame, partition: pd.DataFrame) -> pd.DataFrame:
-    """Before `train`: only the repartition corrects a label, and whatever it left unconfident is suspect."""
-    changed = partition["label"] != table["given_label"]
-    is_blank = table["given_label"] == ""
-    return table.assign(
-        corrected_label=partition["label"].mask(partition["label"] == "", table["suggested_label"]),
-        suggested_label=table["suggested_label"].mask(changed, partition["label"]),
-        is_label_issue=(changed | (partition["zone"] == "outside")) & ~is_blank,
-    )
-
-
-def vanishing_classes(table: pd.DataFrame) -> list[str]:
-    """Classes that the corrections would leave without any of their own samples."""
-    kept = table["given_label"][table["given_label"] == table["corrected_label"]]
-    return sorted(set(table["given_label"].unique()) - {"", *kept.unique()})
-
-
-def keeping(table: pd.DataFrame, classes: Sequence[str]) -> pd.DataFrame:
-    """The samples of these classes keep their labels. They stay flagged, for a person to decide."""
-    is_kept = table["given_label"].isin(classes)
-    return table.assign(corrected_label=table["corrected_label"].mask(is_kept, table["given_label"]))
-
-
-def with_decisions(table: pd.DataFrame, decisions: pd.DataFrame) -> pd.DataFrame:
-    verdict = decisions.set_index("id").reindex(table["id"], fill_value="").set_axis(table.index)
-    decided = verdict["decision"] != ""
-    was_wrong = (verdict["label"] != table["given_label"]) & (table["given_label"] != "")
-    return table.assign(
-        corrected_label=table["corrected_label"].mask(decided, verdict["label"]),
-        is_label_issue=np.where(decided, was_wrong, table["is_label_issue"]),
-        label_score=np.where(decided, ~was_wrong, table["label_score"]).astype(np.float32),
-        decision=verdict["decision"],
-    )
-
-
-def with_noise_types(table: pd.DataFrame, alpha: float, beta: float) -> pd.DataFrame:
-    cases = {
-        "unlabelled": table["given_label"] == "",
-        "clean": ~table["is_label_issue"],
-        "factual": table["similarity"] >= alpha,
-        "ambiguous": table["similarity"] >= beta,
+def labels_table(
+    samples: pd.DataFrame, found: Assessment, geometry: Geometry, classes: Sequence[str], flags: pd.DataFrame
+) -> pd.DataFrame:
+    """In the order of `samples`, and with some columns that only the report uses."""
+    given = torch.from_numpy(names.encode(samples["given_label"], classes))
+    kinds = {
+        "unlabelled": (given == BLANK).numpy(),
+        "off-topic": flags["is_off_topic"].to_numpy(),
+        "clean": ~found.is_issue.numpy(),
     }
-    return table.assign(noise_type=np.select(list(cases.values()), list(cases), "unresolved"))
+    by_distance = noise_types(geometry.nearest, geometry.alpha, geometry.beta)
+    table = pd.DataFrame({
+        "predicted_label": names.decode(found.predicted.numpy(), classes),
+        "corrected_label": names.decode(found.corrected.numpy(), classes),
+        "noise_type": np.select(list(kinds.values()), list(kinds), by_distance),
+        "suggested_label": names.decode(found.suggested.numpy(), classes),
+        "decision": "",
+    }, dtype=object).assign(
+        is_label_issue=found.is_issue.numpy(),
+        label_score=found.label_score.numpy(),
+        suggested_score=found.suggested_score.numpy(),
+        given_similarity=geometry.similarities.of(given).masked_fill(given == BLANK, torch.nan).numpy(),
+        suggested_similarity=geometry.similarities.of(found.suggested).numpy(),
+        confidence=found.confidence.numpy(),
+        similarity=geometry.nearest.numpy(),
+        is_only_suggested=found.is_only_suggested.numpy(),
+    )  # fmt: skip
+    return pd.concat([samples[["id", "content", "given_label"]].astype(object), table, flags], axis=1)
 
 
-def for_users(table: pd.DataFrame, extras: pd.DataFrame) -> pd.DataFrame:
+def typed(table: pd.DataFrame) -> pd.DataFrame:
+    """A labels table that was read as text, with its numbers and flags restored."""
+    numbers = {name: pd.to_numeric(table[name]) for name in NUMBER_COLUMNS}
+    return table.assign(**numbers, **{name: table[name] == "True" for name in ("is_label_issue", "is_off_topic")})
+
+
+def overruling(table: pd.DataFrame, standing: Standing, start: int) -> pd.DataFrame:
+    """Without the flags that a reviewer has overruled. The table's samples begin at the place `start`."""
+    return table.assign(**{
+        column: table[column].mask(standing.is_overruled(flag, start, len(table)), False if flag == "off-topic" else "")
+        for flag, column in FLAG_COLUMNS.items()
+        if column in table
+    })  # fmt: skip
+
+
+def with_decisions(table: pd.DataFrame, standing: Standing, start: int) -> pd.DataFrame:
+    """For the test set, whose decisions teach nothing and only take the place of its labels."""
+    verb, label = (standing.column(name, start, len(table)) for name in ("decision", "label"))
+    is_decided, was_wrong = verb != "", (label != table["given_label"]) & (table["given_label"] != "")
+    table = overruling(table, standing, start).assign(
+        decision=verb,
+        corrected_label=table["corrected_label"].mask(is_decided, label),
+        is_label_issue=np.where(is_decided, was_wrong, table["is_label_issue"]),
+        label_score=np.where(is_decided, ~was_wrong, table["label_score"]).astype(np.float32),
+        confidence=np.where(is_decided, np.where(verb == "drop", np.nan, 1), table["confidence"]).astype(np.float32),
+    )
+    is_cleared = ~table["is_label_issue"] & ~table["is_off_topic"] & (table["given_label"] != "")
+    return table.assign(
+        noise_type=table["noise_type"].mask(is_cleared, "clean"),
+        review_rank=table["label_score"].mask(is_decided).rank(method="first").astype("Int64"),
+    )
+
+
+def for_users(
+    table: pd.DataFrame, extras: pd.DataFrame, columns: Sequence[str], with_checks: bool = False
+) -> pd.DataFrame:
     """The documented columns and then the user's own, most suspect first."""
-    similarities = {name: table[name].round(4) for name in ("given_similarity", "suggested_similarity")}
-    return beside(table[COLUMNS].assign(**similarities), extras).sort_values("label_score", kind="stable")
+    rounded = {name: table[name].round(4) for name in ("given_similarity", "suggested_similarity", "off_topic_score")}
+    ours = table[list(columns)].assign(**rounded, **({edits.CHECK: edits.row_checks(table)} if with_checks else {}))
+    return beside(ours, extras).sort_values("label_score", kind="stable")
 
 
 def beside(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
     """Joins columns by row. One of theirs that has a name of ours is prefixed with `source_`."""
-    joined = ours.copy()
-    for original in theirs.columns:
-        name = original
-        while name in joined.columns:
+    renamed: list[str] = []
+    for name in theirs.columns:
+        while name in ours.columns or name in renamed:
             name = f"source_{name}"
-        joined[name] = theirs[original]
-    return joined
+        renamed.append(name)
+    return ours.join(theirs.set_axis(renamed, axis=1))
+
+
+def annotator_table(
+    voters: Sequence[str], found: Issue, confusions: pd.DataFrame, model: LabelModel, classes: Sequence[str]
+) -> pd.DataFrame:
+    """The least accurate first."""
+    votes = torch.bincount(model.labels.votes.voter).numpy()
+    top = confusions.groupby("voter").head(NAMED_CONFUSIONS)
+    texts = pd.Series(
+        [f"{classes[true]} as {classes[voted]} ({count})" for _, true, voted, count in top.to_numpy()],
+        top["voter"].to_numpy(),
+        dtype=object,
+    )
+    table = pd.DataFrame({
+        "annotator": voters[: len(votes)],
+        "votes": votes,
+        "estimated_accuracy": found.detail.numpy().round(3),
+        "is_unreliable": found.is_flagged.numpy(),
+    })  # fmt: skip
+    table["usual_confusions"] = texts.groupby(level=0).agg("; ".join).reindex(table.index, fill_value="")
+    return table[votes > 0].sort_values("estimated_accuracy", kind="stable")

@@ -1,73 +1,105 @@
 """Counts and rates from a run's findings. True labels are read here, to score and for nothing else."""
 
-import hashlib
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from protosemi_cli.data import names
-from protosemi_cli.method.prototypes import Nearest
-from protosemi_cli.method.repartition import Circles, repartition, ring_draws
-from protosemi_cli.method.split import unpacked
+from protosemi_cli.labels.questions import interval
 from protosemi_cli.report.findings import Findings
 
-PAPER_CIRCLES = ((0.99, 0.94), (0.97, 0.92), (0.95, 0.90))
-SIMILARITY_QUANTILES = ((0.9, 0.75), (0.75, 0.5), (0.5, 0.25), (0.25, 0.0))
-AUDIT_ROWS, FEWEST_AUDITED = 100, 20
-Z_95 = 1.96
+RECENT_DECISIONS = 50
 
 
 def overview(findings: Findings) -> dict[str, Any]:
-    table = findings.table
+    table, left = findings.table, findings.wrong_left
     labelled = table[table["given_label"] != ""]
-    changed = labelled["corrected_label"] != labelled["given_label"]
-    open_issues = labelled[labelled["is_label_issue"] & (labelled["decision"] == "")]
+    is_changed = (labelled["corrected_label"] != labelled["given_label"]) & (labelled["decision"] != "drop")
     return {
+        "features_predict_labels": findings.model.is_predictive,
         "samples": len(table),
+        "classes": sorted(findings.classes),
         "unlabelled": len(table) - len(labelled),
         "label_issues": int(labelled["is_label_issue"].sum()),
-        "corrected": int((changed & (labelled["decision"] != "drop")).sum()),
-        "reviewed": int((table["decision"] != "").sum()),
-        "to_review": len(open_issues),
-        "very_likely_wrong": int((open_issues["label_score"] < 0.05).sum()),
+        "corrected": int(is_changed.sum()),
+        "only_suggested": int(table["is_only_suggested"].sum()),
         "noise_types": {
             kind: int((labelled["noise_type"] == kind).sum()) for kind in ("factual", "ambiguous", "unresolved")
         },
-        "estimated_noise_rate": float(1 - labelled["label_score"].mean()),
+        "duplicates": int((table["duplicate_of"] != "").sum()),
+        "duplicate_groups_in_conflict": int(conflicting_groups(table).nunique()),
+        "off_topic": int(table["is_off_topic"].sum()),
+        "low_quality": int((table["quality_issue"] != "").sum()),
+        "twin_classes": twin_pairs(findings),
+        "reviewed": int((table["decision"] != "").sum()),
+        "to_review": int((labelled["is_label_issue"] & (labelled["decision"] == "")).sum()),
+        "corrected_by_learning": findings.corrected_by_learning,
+        "random_decisions": findings.random_decisions,
+        "conflicts": int(findings.standing.conflicts["place"].nunique()),
+        "lapsed_decisions": len(findings.standing.lapsed),
+        "recent_decisions": recent_yield(findings),
+        "wrong_left": left and left.share,
+        "wrong_left_low": left and left.low,
+        "wrong_left_high": left and left.high,
     }
 
 
-def corrections(findings: Findings) -> dict[str, Any]:
-    """The paper's Table 3, for the small circle and for the ring."""
-    partition = findings.partition
-    before, after, zone = (partition[name].to_numpy() for name in ("label_before", "label", "zone"))
+def conflicting_groups(table: pd.DataFrame) -> pd.Series:
+    """For each duplicate whose given label differs from that of the sample to keep, the id of that sample."""
+    copies = table[(table["duplicate_of"] != "") & (table["given_label"] != "")]
+    kept = table[table["id"].isin(copies["duplicate_of"])].set_index("id")["given_label"]
+    return copies["duplicate_of"][copies["given_label"] != copies["duplicate_of"].map(kept)]
+
+
+def twin_pairs(findings: Findings) -> list[list[str]]:
+    """The smaller class of each pair first, as `--merge` would take them."""
+    sizes, classes = findings.model.labels.class_sizes().tolist(), findings.classes
+    pairs = {
+        tuple(sorted((code, twin), key=lambda one: (sizes[one], one)))
+        for code, twin in enumerate(findings.twins)
+        if twin >= 0
+    }
+    return sorted([classes[code] for code in pair] for pair in pairs)
+
+
+def recent_yield(findings: Findings) -> dict[str, int] | None:
+    """How many of the last decisions on a page changed what export would have written."""
+    made = findings.standing.labels
+    recent = made[(made["advised_label"] != "") & (made["bulk"] == "") & (made["split"] == "train")].tail(
+        RECENT_DECISIONS
+    )
+    return (
+        {"made": len(recent), "changed": int((recent["label"] != recent["advised_label"]).sum())}
+        if len(recent)
+        else None
+    )
+
+
+def test_set(findings: Findings) -> dict[str, Any] | None:
+    """The accuracy with and without what is wrong with the test set itself."""
+    if findings.test_table is None:
+        return None
+    table = findings.test_table[findings.test_table["given_label"] != ""]
+    is_leak, is_suspect = table["leaked_from"] != "", table["is_label_issue"] & (table["decision"] == "")
+    kept = table["decision"] != "drop"
+    is_right = table["predicted_label"] == table["corrected_label"]
     return {
-        "unconfident": int(np.isin(zone, ("small", "ring", "outside")).sum()),
-        **{
-            key: {"samples": int((zone == name).sum())}
-            | _rightness((zone == name) & (after != before), after, findings.truth)
-            for key, name in (("small_circle", "small"), ("ring", "ring"))
-        },
+        "samples": len(table),
+        "leaks": int(is_leak.sum()),
+        "suspects": int(is_suspect.sum()),
+        "reviewed": int((table["decision"] != "").sum()),
+        "without_leaks": with_interval(is_right[kept & ~is_leak]),
+        # Suspects are rows on which the model disagrees, so to leave them all out flatters it.
+        "without_leaks_or_suspects": with_interval(is_right[kept & ~is_leak & ~is_suspect]),
     }
 
 
-def other_circles(findings: Findings) -> list[dict[str, Any]]:
-    """What the first repartition would have done at the paper's grid, and across the data's own range."""
-    split, config = findings.split, findings.config
-    before, near = unpacked(split), Nearest.from_scores(split)
-    similarity = near.similarity[split["active"] & ~before.confident].numpy()
-    spread = np.quantile(similarity, SIMILARITY_QUANTILES).round(2).tolist() if len(similarity) else []
-    draws = ring_draws(config.seed, config.warmup_epochs, len(before.label))
-    rows = []
-    for alpha, beta in sorted({*PAPER_CIRCLES, *map(tuple, spread)}, reverse=True):
-        after, _ = repartition(before, near, Circles(alpha=alpha, beta=beta), split["active"], draws)
-        label = names.decode(after.label.numpy(), findings.classes)
-        moved = int(torch.sum(after.confident & ~before.confident))
-        rightness = _rightness((after.label != before.label).numpy(), label, findings.truth)
-        rows.append({"alpha": alpha, "beta": beta, "samples": moved} | rightness)
-    return rows
+def with_interval(is_right: pd.Series) -> dict[str, float] | None:
+    if not len(is_right):
+        return None
+    low, high = interval(int(is_right.sum()), len(is_right))
+    return {"accuracy": float(is_right.mean()), "accuracy_low": low, "accuracy_high": high}
 
 
 def detection(table: pd.DataFrame, truth: np.ndarray) -> dict[str, Any] | None:
@@ -75,25 +107,20 @@ def detection(table: pd.DataFrame, truth: np.ndarray) -> dict[str, Any] | None:
     known = (truth != "") & (table["given_label"] != "").to_numpy()
     if not known.any():
         return None
+    from sklearn.metrics import roc_auc_score
+
     table, truth = table[known], truth[known]
     wrong, flagged = table["given_label"].to_numpy() != truth, table["is_label_issue"].to_numpy()
     caught = (wrong & flagged).sum()
     return {
         "scored": len(table),
-        "precision": _share(caught, flagged.sum()),
-        "recall": _share(caught, wrong.sum()),
-        "f1": _share(2 * caught, flagged.sum() + wrong.sum()),
-        "auroc": auroc(-table["label_score"].to_numpy(), wrong),
+        "precision": share(caught, flagged.sum()),
+        "recall": share(caught, wrong.sum()),
+        "f1": share(2 * caught, flagged.sum() + wrong.sum()),
+        "auroc": float(roc_auc_score(wrong, -table["label_score"])) if 0 < wrong.mean() < 1 else None,
         "wrong_before": float(wrong.mean()),
         "wrong_after": float(((table["corrected_label"] != truth) & (table["decision"] != "drop")).mean()),
     }
-
-
-def auroc(score: np.ndarray, positive: np.ndarray) -> float | None:
-    """By ranks, which spares every report the second that scikit-learn takes to import."""
-    count = int(positive.sum())
-    rank_sum = pd.Series(score).rank().to_numpy()[positive].sum()
-    return _share(rank_sum - count * (count + 1) / 2, count * (len(score) - count))
 
 
 def class_changes(findings: Findings) -> pd.DataFrame:
@@ -106,59 +133,12 @@ def class_changes(findings: Findings) -> pd.DataFrame:
         "gained": corrected[~same],
         "after": corrected,
     }
-    counts = {
-        name: rows.value_counts().reindex(sorted(findings.classes), fill_value=0) for name, rows in columns.items()
-    }
-    return pd.DataFrame(counts).rename_axis("class").reset_index()
-
-
-def confusions(findings: Findings) -> pd.DataFrame:
-    """The transition counts that are not zero: given_label, corrected_label, count. Largest first."""
-    pairs = findings.table[["given_label", "corrected_label"]]
-    return pairs[(pairs != "").all(axis=1)].value_counts().reset_index()
-
-
-def audit_rows(findings: Findings) -> np.ndarray:
-    """A random sample in a fixed order, from the rows that training did not already know the answer to."""
-    samples = findings.samples
-    draws = np.array([hashlib.sha256(name.encode()).digest()[:8] for name in samples["id"]])
-    order = draws.argsort(kind="stable")
-    return order[(samples["decision"] == "").to_numpy()[order]][:AUDIT_ROWS]
-
-
-def audit(findings: Findings) -> dict[str, Any] | None:
-    """The errors that remain, from the audit as far as it has no gap: skipping hard cases would bias it."""
-    is_decided = (findings.table["decision"] != "").to_numpy()
-    if not is_decided.any():
-        return None
-    rows = audit_rows(findings)
-    rows = rows[np.logical_and.accumulate(is_decided[rows])]
-    if (count := len(rows)) < FEWEST_AUDITED:
-        return None
-    in_population = (findings.samples["decision"] == "").to_numpy()
-    overruled = (findings.table["corrected_label"] != findings.unreviewed["corrected_label"]).to_numpy()
-    rate = overruled[rows].mean()
-    # Wilson's interval.
-    centre, spread = (
-        rate + Z_95**2 / (2 * count),
-        Z_95 * np.sqrt(rate * (1 - rate) / count + Z_95**2 / (4 * count**2)),
+    table = pd.DataFrame(
+        {name: rows.value_counts().reindex(findings.classes, fill_value=0) for name, rows in columns.items()}
     )
-    low, high = ((centre + side * spread) / (1 + Z_95**2 / count) for side in (-1, 1))
-    left = [
-        max(0, round(share * in_population.sum() - (overruled & in_population).sum())) for share in (rate, low, high)
-    ]
-    return {"audited": count, "wrong": int(overruled[rows].sum()), "errors_left": left[0], "interval": left[1:]}
+    table["overlaps_with"] = names.decode(findings.twins, findings.classes)
+    return table.loc[sorted(findings.classes)].rename_axis("class").reset_index()
 
 
-def _rightness(changed: np.ndarray, label: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
-    checked = changed & (truth != "")
-    right = int((label[checked] == truth[checked]).sum())
-    return {
-        "corrections": int(changed.sum()),
-        "right": right if (truth != "").any() else None,
-        "accuracy": _share(right, checked.sum()),
-    }
-
-
-def _share(part: float, whole: float) -> float | None:
+def share(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None

@@ -1,143 +1,107 @@
-"""`index.html`: one file that opens from disk, to look at the suspects and to review them."""
+"""The review page. As `index.html` it is one file that holds its own cards, and `review` serves the same code."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from protosemi_cli.artifacts.files import digest
 from protosemi_cli.artifacts.tables import FORMULA
-from protosemi_cli.data import names
-from protosemi_cli.data.dataset import Dataset
-from protosemi_cli.report import figures, measures
-from protosemi_cli.report.findings import Findings
+from protosemi_cli.report import account, figures, measures
+from protosemi_cli.report.cards import Cards
 from protosemi_cli.report.tables import Table
 from protosemi_cli.report.thumbnails import data_uri, thumbnails
 
 ASSETS = Path(__file__).parent / "assets"
-MOST_SUSPECTS, MOST_UNLABELLED = 5000, 1000
-SUSPECT_SIDE, TYPICAL_SIDE = 176, 56
-SUSPECT_BYTES, TYPICAL_BYTES = 16 * 10**6, 4 * 10**6
-TYPICAL_PER_CLASS = 3
-MATRIX_CLASSES, LISTED_PAIRS, LISTED_CLASSES = 14, 20, 1000
-SURE_PER_PAIR, SURE_PAIRS = 3, 200  # Always on the page, so that a click on a pair finds something.
+MOST_SUSPECTS, MOST_IN_OTHER_LISTS = 5000, 1000
+CARD_SIDE, NEIGHBOUR_SIDE = 176, 64
+CARD_BYTES, NEIGHBOUR_BYTES = 15 * 10**6, 5 * 10**6
+NEIGHBOUR_PICTURES = 4000
+LISTED_CLASSES = 1000
 
 
-def render_page(
-    findings: Findings,
-    result: Mapping[str, Any],
-    tables: list[Table],
-    history: pd.DataFrame,
-    data: Dataset | None,
-    *,
-    run: str,
-    storage_key: str,
-) -> str:
-    """`data` is None where the training data is gone or has changed."""
-    pictured = data if data and not data.is_embedded else None
-    confusions = measures.confusions(findings)
-    pairs = confusions[confusions["given_label"] != confusions["corrected_label"]]
-    audit = measures.audit_rows(findings).tolist()
-    rows = _rows_to_show(findings.table, audit, pairs)
-    pictures = _within(SUSPECT_BYTES, rows, thumbnails(pictured, rows, SUSPECT_SIDE)) if pictured else {}
-    shown = findings.table.loc[sorted(pictures or rows)].sort_values("label_score", kind="stable")
-    is_open = shown["decision"] == ""
-    classes = measures.class_changes(findings)
-    if len(classes) > MATRIX_CLASSES:
-        classes = classes.sort_values("lost", ascending=False, kind="stable")
-    plots = {
-        "similarities": figures.similarities(findings),
-        "curves": figures.curves(history, len(findings.table), findings.config.warmup_epochs),
-    }
-    environment = Environment(loader=FileSystemLoader(ASSETS), autoescape=True, undefined=StrictUndefined)
-    environment.filters |= {"number": "{:,}".format, "percent": "{:.1%}".format}
-    return environment.get_template("index.html").render(
-        run=run,
-        findings=findings,
-        result=result,
-        tables=tables,
-        lacks_data=data is None,
-        shown_suspects=int((is_open & shown["is_label_issue"]).sum()),
-        shown_unlabelled=int((is_open & (shown["given_label"] == "")).sum()),
-        pairs=pairs.head(LISTED_PAIRS).to_numpy().tolist(),
-        matrix=_matrix(confusions, pairs, findings.classes),
-        classes=classes.head(LISTED_CLASSES).to_dict("records"),
-        plots={name: data_uri("svg+xml", figures.render(plot, "svg")) for name, plot in plots.items()},
-        review={
-            "classes": sorted(findings.classes),
-            "samples": _samples(findings, shown, pictures),
-            "audit": audit,
-            "typical": _typical(findings, shown, pictured) if pictured else [],
-            "hasPictures": bool(pictured),
-            "storageKey": storage_key,
-            "formula": FORMULA.pattern,
-        },
-    )
+@dataclass(frozen=True, kw_only=True)
+class Page:
+    run: Path
+    cards: Cards
+    result: Mapping[str, Any]
+    tables: list[Table]
+    history: pd.DataFrame
 
+    def as_file(self) -> str:
+        """Its size is bounded, so the lists take turns in giving their next card."""
+        lists = {
+            name: keys[: MOST_SUSPECTS if name == "suspects" else MOST_IN_OTHER_LISTS]
+            for name, keys in self.cards.lists(MOST_SUSPECTS).items()
+        }
+        keys = list(dict.fromkeys(key for turn in zip_longest(*lists.values()) for key in turn if key is not None))
+        pictures: dict[int, str] = {}
+        if self.cards.has_pictures:
+            pictures = self._pictures(keys, CARD_SIDE, CARD_BYTES)
+            keys = keys[: len(pictures)]
+        cards, kept = self.cards.of(keys), set(keys)
+        if self.cards.has_pictures:
+            others = dict.fromkeys(
+                other[0] for part in ("group", "neighbours") for card in cards for other in card[part]
+            )
+            pictures |= self._pictures(
+                [key for key in others if key not in kept][:NEIGHBOUR_PICTURES], NEIGHBOUR_SIDE, NEIGHBOUR_BYTES
+            )
+        overview = self.cards.overview({name: [key for key in listed if key in kept] for name, listed in lists.items()})
+        # The browser keeps decisions under the run's place, which outlasts retraining and is no other run's.
+        return self._render(
+            {
+                "overview": overview,
+                "cards": cards,
+                "pictures": pictures,
+                "storageKey": f"protosemi {digest(str(self.run))}",
+            }
+        )
 
-def _rows_to_show(table: pd.DataFrame, audit: list[int], pairs: pd.DataFrame) -> list[int]:
-    """In order of priority, since the page's size may cut the list short."""
-    pending = table[table["decision"] == ""].sort_values("label_score", kind="stable")
-    suspects, keys = pending[pending["is_label_issue"]], ["given_label", "corrected_label"]
-    sure = suspects.groupby(keys).head(SURE_PER_PAIR).reset_index().merge(pairs.head(SURE_PAIRS), on=keys)["index"]
-    unlabelled = pending.index[pending["given_label"] == ""][:MOST_UNLABELLED]
-    return list(dict.fromkeys([*audit, *sure, *unlabelled[:100], *suspects.index[:MOST_SUSPECTS], *unlabelled]))
+    def as_served(self) -> str:
+        return self._render(None)
 
+    def _pictures(self, keys: list[int], side: int, budget: int) -> dict[int, str]:
+        """Of the first keys, as far as the budget goes. It is blank for a sample whose data is gone."""
+        sources = [self.cards.source_of(key) for key in keys]
+        streams = {
+            id(data): thumbnails(data, [row for other, row in sources if other is data], side)
+            for data in filter(None, (self.cards.data, self.cards.test))
+        }
+        kept = {}
+        for key, (data, _) in zip(keys, sources, strict=True):
+            picture = next(streams[id(data)]) if data else ""
+            if (budget := budget - len(picture)) < 0:
+                break
+            kept[key] = picture
+        return kept
 
-def _within(budget: int, rows: Iterable[int], pictures: Iterable[str]) -> dict[int, str]:
-    kept = {}
-    for row, picture in zip(rows, pictures, strict=True):
-        if (budget := budget - len(picture)) < 0:
-            break
-        kept[row] = picture
-    return kept
-
-
-def _samples(findings: Findings, shown: pd.DataFrame, pictures: Mapping[int, str]) -> list[dict[str, Any]]:
-    """Classes are numbers in sorted order, with -1 for none."""
-    classes = sorted(findings.classes)
-
-    def rounded(column: str) -> np.ndarray:
-        return shown[column].astype(float).round(3).fillna(0).to_numpy()
-
-    return pd.DataFrame({
-        "row": shown.index,
-        "id": shown["id"].to_numpy(),
-        "given": names.encode(shown["given_label"], classes),
-        "suggested": names.encode(shown["suggested_label"], classes),
-        "advised": names.encode(findings.unreviewed["corrected_label"][shown.index], classes),
-        "corrected": names.encode(shown["corrected_label"], classes),
-        "decision": shown["decision"].to_numpy(),
-        "type": shown["noise_type"].to_numpy(),
-        "score": rounded("label_score"),
-        "near": list(zip(rounded("given_similarity"), rounded("suggested_similarity"), strict=True)),
-        "picture": [pictures.get(row, "") for row in shown.index],
-    }).to_dict("records")  # fmt: skip
-
-
-def _typical(findings: Findings, shown: pd.DataFrame, data: Dataset) -> list[list[str]]:
-    """For each class on the page, the unflagged images nearest to its prototype."""
-    table = findings.table
-    wanted = table["given_label"].isin({*shown["given_label"], *shown["suggested_label"]} - {""})
-    nearest = table[wanted & ~table["is_label_issue"]].sort_values("given_similarity", ascending=False, kind="stable")
-    rank = nearest.groupby("given_label").cumcount()
-    rows = rank[rank < TYPICAL_PER_CLASS].sort_values(kind="stable").index.tolist()
-    typical: dict[str, list[str]] = {name: [] for name in sorted(findings.classes)}
-    for row, picture in _within(TYPICAL_BYTES, rows, thumbnails(data, rows, TYPICAL_SIDE)).items():
-        typical[table["given_label"][row]].append(picture)
-    return list(typical.values())
-
-
-def _matrix(confusions: pd.DataFrame, pairs: pd.DataFrame, classes: list[str]) -> dict[str, Any]:
-    """Of many classes, only the most confused."""
-    by_confusion = [*pairs[["given_label", "corrected_label"]].to_numpy().ravel(), *classes]
-    shown = sorted(list(dict.fromkeys(by_confusion))[:MATRIX_CLASSES])
-    counts = {(true, given): count for given, true, count in confusions.to_numpy()}
-    totals = confusions.groupby("corrected_label")["count"].sum()
-    rows = [
-        [(given, counts.get((true, given), 0), counts.get((true, given), 0) / totals.get(true, 1)) for given in shown]
-        for true in shown
-    ]
-    return {"classes": shown, "rows": rows}
+    def _render(self, embedded: dict[str, Any] | None) -> str:
+        findings = self.cards.findings
+        classes = measures.class_changes(findings)
+        plots = {
+            "similarities": figures.similarities(findings),
+            "curves": figures.curves(self.history, len(findings.table), findings.config.warmup_epochs),
+        }
+        environment = Environment(loader=FileSystemLoader(ASSETS), autoescape=True, undefined=StrictUndefined)
+        environment.filters |= {"number": "{:,}".format, "percent": "{:.1%}".format}
+        environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+        return environment.get_template("index.html").render(
+            run=self.run.name,
+            findings=findings,
+            result=self.result,
+            tables=self.tables,
+            not_predictive=account.NOT_PREDICTIVE,
+            accuracy=account.accuracy_sentences(self.result),
+            lacks_data=self.cards.data is None,
+            classes=classes.nlargest(LISTED_CLASSES, "lost").sort_values("class").to_dict("records"),
+            annotators=[]
+            if findings.annotators is None
+            else findings.annotators.head(LISTED_CLASSES).to_dict("records"),
+            plots={name: data_uri("svg+xml", figures.render(plot, "svg")) for name, plot in plots.items()},
+            embedded=embedded and embedded | {"formula": FORMULA.pattern},
+        )

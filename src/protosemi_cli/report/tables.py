@@ -1,7 +1,7 @@
 """Tables of results, and their forms: terminal, CSV, Markdown and LaTeX."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,8 @@ class Table:
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
+    best: Sequence[tuple[int, int]] = ()  # Cells, by row and column, that are set in bold.
+    text_columns: int = 1
 
     def write(self, folder: Path) -> list[str]:
         write_table(
@@ -37,17 +39,31 @@ class Table:
         def escape(text: str) -> str:
             return re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", " ".join(text.split()))
 
-        lines = [map(escape, self.columns), ["---"] * len(self.columns), *(map(escape, row) for row in self.rows)]
+        lines = [map(escape, self.columns), ["---"] * len(self.columns), *self._cells(escape, "**{}**")]
         return f"{escape(self.title)}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
     def latex(self) -> str:
-        escapes = str.maketrans(LATEX)
+        """It needs the booktabs package. The paper's own table number is left to LaTeX."""
+
+        def escape(text: str) -> str:
+            return text.translate(str.maketrans(LATEX))
+
         header, *body = (
-            " & ".join(cell.translate(escapes) for cell in row) + r" \\" for row in (self.columns, *self.rows)
+            " & ".join(row) + r" \\" for row in (map(escape, self.columns), *self._cells(escape, r"\textbf{{{}}}"))
         )
-        lines = [r"\begin{table}", rf"\caption{{{self.title.translate(escapes)}}}"]
-        lines += [rf"\begin{{tabular}}{{l{'r' * (len(self.columns) - 1)}}}", r"\hline", header, r"\hline", *body]
-        return "\n".join([*lines, r"\hline", r"\end{tabular}", r"\end{table}", ""])
+        caption = re.sub(r"^Table \d+: (.)", lambda match: match[1].upper(), self.title)
+        lines = [r"\begin{table}", r"\centering", rf"\caption{{{escape(caption)}}}", rf"\label{{tab:{self.name}}}"]
+        lines += [rf"\begin{{tabular}}{{{('l' * self.text_columns).ljust(len(self.columns), 'r')}}}"]
+        return "\n".join(
+            [*lines, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
+        )
+
+    def _cells(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+        best = set(map(tuple, self.best))
+        return [
+            [bold.format(escape(cell)) if (down, across) in best else escape(cell) for across, cell in enumerate(row)]
+            for down, row in enumerate(self.rows)
+        ]
 
 
 def percent(share: float | None) -> str:
@@ -87,32 +103,3 @@ def circles_table(alternatives: Sequence[Mapping[str, Any]]) -> Table:
     columns = ["α", "β", "Samples moved", "Corrections", "Right", "Accuracy, %"]
     width = len(columns) if any(row[4] for row in rows) else 4
     return Table("circles", "What other α and β would have corrected", columns[:width], [row[:width] for row in rows])
-
-
-def summary_table(result: Mapping[str, Any]) -> Table:
-    measured, found, audit = result["detection"] or {}, result["evaluation"] or {}, result["audit"]
-    rows = [
-        ("Samples", count(result["samples"])),
-        ("Labels that look wrong", count(result["label_issues"])),
-        *((f"  {kind}", count(number)) for kind, number in result["noise_types"].items()),
-        ("Labels corrected", count(result["corrected"])),
-        ("Unlabelled samples, given a suggestion", count(result["unlabelled"] or None)),
-        ("Reviewed", count(result["reviewed"] or None)),
-        ("Wrong labels before, % (estimate)", "" if measured else percent(result["estimated_noise_rate"])),
-        ("Wrong labels before, %", percent(measured.get("wrong_before"))),
-        ("Wrong labels after, %", percent(measured.get("wrong_after"))),
-        *(
-            (f"Detection {name}, %", percent(measured.get(name.lower())))
-            for name in ("precision", "recall", "F1", "AUROC")
-        ),
-        (
-            "Errors left, by the audit (95% interval)",
-            "{} ({} to {})".format(audit["errors_left"], *audit["interval"]) if audit else "",
-        ),
-        ("Test accuracy, last epoch, %", percent(found.get("accuracy"))),
-        ("Test accuracy, best test epoch, %", percent(found.get("best_accuracy"))),
-        ("Accuracy on the noisy hold-out, %", percent(found.get("val_accuracy"))),
-        ("Accuracy, % (optimistic estimate: no test set)", percent(found.get("estimated_accuracy"))),
-    ]
-    title = "Summary" if result["is_trained"] else "Summary, from the partition alone: `train` has not run"
-    return Table("summary", title, ["Measure", "Value"], [list(row) for row in rows if row[1]])

@@ -1,4 +1,4 @@
-"""What a command was asked, and the job that follows from it and from the run folder."""
+"""What a command was asked, and the settings that follow from it and from the run folder."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +9,7 @@ from protosemi_cli.artifacts.run import STAGES, RunFolder
 from protosemi_cli.config import Config, resolve
 from protosemi_cli.errors import ProtosemiError, StateError
 from protosemi_cli.parsing import PATH_SETTINGS
-from protosemi_cli.stages.job import Job
+from protosemi_cli.stages.context import RunContext
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,16 +21,27 @@ class Request:
     device: str = "auto"
     force: bool = False
 
+    def context(self, config: Config) -> RunContext:
+        run = RunFolder(self.run)
+        # The run's own tables are read for edits in any case.
+        own = [(run.path / "report" / name).resolve() for name in ("labels.csv", "test.csv")]
+        files = [path for path in self.decisions if path.resolve() not in own]
+        for path in (*(getattr(config, name) for name in PATH_SETTINGS), *(path.resolve() for path in files)):
+            if path and any(Path(path).is_relative_to(run.path.resolve() / stage) for stage in STAGES):
+                raise ProtosemiError(f"{path} lies in a folder that this run rewrites. Copy it elsewhere first.")
+        return RunContext(run=run, config=config, device=self.device, decision_files=files)
+
 
 def settings_for(request: Request, starts_run: bool) -> Config:
     """A command that names its data starts from the recipe. Any other builds on the stored settings."""
     run, given = RunFolder(request.run), request.settings
     stored = run.settings()
+    names_data = given.get("subset") or given.get("data") or (given.get("pred_probs") and given.get("labels"))
     if request.origin:
         origin = RunFolder(request.origin)
         origin.finished("warmup")
         stored = origin.settings()
-    elif starts_run and (given.get("subset") or given.get("data")):
+    elif starts_run and names_data:
         stored = {}
     elif not stored:
         start = "`protosemi warmup --data PATH`, or `--subset NAME`"
@@ -39,21 +50,16 @@ def settings_for(request: Request, starts_run: bool) -> Config:
         raise StateError(f"{run.path} is not a run yet. Run {start}, first.")
     if given.get("test_data", stored.get("test_data")) != stored.get("test_data"):
         stored["test_labels"] = None  # They belong to the other test set.
-    config = resolve(stored, given)
-    for name in PATH_SETTINGS:
-        _refuse_inside(run, getattr(config, name))
-    for path in request.decisions:
-        _refuse_inside(run, path.resolve())
-    return config
+    return resolve(stored, given)
 
 
-def trained_job(request: Request) -> Job:
-    """For commands that only read a run whose training is finished."""
-    run, config = RunFolder(request.run), settings_for(request, starts_run=False)
-    for stage, state in list(run.states(config).items())[: STAGES.index("eval")]:
+def finished_context(request: Request, last_stage: str = "train") -> RunContext:
+    """For commands that only read a run, which must be finished up to this stage."""
+    context = request.context(settings_for(request, starts_run=False))
+    for stage, state in list(context.run.states(context.config).items())[: STAGES.index(last_stage) + 1]:
         if state != "done":
-            raise StateError(f"The {stage} in {run.path} is {state}. Run `protosemi {stage}` first.")
-    return Job(run=run, config=config, device=request.device, force=request.force, decision_files=request.decisions)
+            raise StateError(f"The {stage} in {context.run.path} is {state}. Run `protosemi {stage}` first.")
+    return context
 
 
 def planned(config: Config, run: RunFolder, replans: bool) -> Config:
@@ -61,8 +67,3 @@ def planned(config: Config, run: RunFolder, replans: bool) -> Config:
     record = run.record("warmup")
     epochs = config.epochs if replans or record is None else record.settings["planned_epochs"]
     return replace(config, planned_epochs=epochs)
-
-
-def _refuse_inside(run: RunFolder, path: str | Path | None) -> None:
-    if path and any(Path(path).is_relative_to(run.path.resolve() / stage) for stage in STAGES):
-        raise ProtosemiError(f"{path} lies in a folder that this run rewrites. Copy it elsewhere first.")

@@ -1,63 +1,54 @@
-"""Stage 4: semi-supervised training (Eq. 6–8), with a new split each epoch."""
+"""Stage 4: semi-supervised training (Eq. 6–8), and the final label model."""
 
 from protosemi_cli import ranks
 from protosemi_cli.artifacts import run as layout
 from protosemi_cli.artifacts.files import read_tensors, write_tensors
-from protosemi_cli.method.posterior import Posterior
-from protosemi_cli.method.prototypes import Nearest, nearest, prototypes
-from protosemi_cli.method.repartition import choose_circles
-from protosemi_cli.method.scores import row_scores
-from protosemi_cli.method.split import Partition, packed, split, unpacked
-from protosemi_cli.stages.epochs import Epochs
-from protosemi_cli.stages.job import Job, Outcome
-from protosemi_cli.stages.repartition import apply_circles
-from protosemi_cli.training.lesson import Lesson, cross_entropy, semi_supervised
+from protosemi_cli.paper import algorithm
+from protosemi_cli.paper.algorithm import Split
+from protosemi_cli.paper.partition import unpacked
+from protosemi_cli.stages import epochs
+from protosemi_cli.stages.context import Outcome, RunContext
+from protosemi_cli.stages.format_1 import open_stored
+from protosemi_cli.stages.stored import write_label_model
+from protosemi_cli.training.learner import Learner
+from protosemi_cli.workflow import encoding, estimate
+from protosemi_cli.workflow.analysis import geometry_of
 
 
-def perform(job: Job, key: str) -> Outcome:
-    config, bench = job.config, job.bench
-    labels, selector = bench.labels, bench.selector
-    end = config.warmup_epochs if config.ablation == "no-semi" else config.epochs
-    epochs = Epochs(job, "train", key, bench.network(), end)
-    epochs.load("warmup")
-    model = epochs.trainer.teacher
-    if not epochs.carried:
-        stored = read_tensors(job.run.file("repartition", layout.PARTITION_TENSORS))
-        epochs.carried = {name: tensor.to(bench.runtime.device) for name, tensor in stored.items()}
+def check(context: RunContext) -> None:
+    stored = open_stored(context)
+    stored.training_set()
+    epochs.monitored_test_set(context, stored.maker)
+    for stage, name in (
+        ("warmup", layout.CHECKPOINT),
+        ("split", layout.SCORES),
+        ("repartition", layout.PARTITION_TENSORS),
+    ):
+        context.run.file(stage, name)
 
-    def lesson_of(partition: Partition, epoch: int) -> Lesson:
-        if config.ablation in ("cross-entropy", "no-semi"):
-            return cross_entropy(labels)
-        return semi_supervised(config, labels, partition, epoch)
 
-    def split_anew(epoch: int) -> tuple[Partition, Posterior]:
-        last = unpacked(epochs.carried)
-        result = selector.assess(model, last.beliefs, epoch, class_weights=lesson_of(last, epoch).class_weights)
-        return split(result.teaching, last.label, labels), result
+def perform(context: RunContext, key: str) -> Outcome:
+    run, config, stored, end = context.run, context.config, open_stored(context), algorithm.last_epoch(context.config)
+    data, maker, is_val = stored.training_set(), stored.maker, encoding.mask(stored.samples["role"] == "val")
+    done = len(epochs.history_in(epochs.checkpoint_to_resume(context, "train")))
+    fitted = stored.label_model("split")[0] if data.graph else None
+    learner = Learner(config, maker.runtime, stored.network(), data, end - done, fitted)
+    learner.set_aside(data.labels.is_active & ~read_tensors(run.file("split", layout.SCORES))["active"])
+    test = epochs.monitored_test_set(context, maker)
+    runner = epochs.EpochRunner(context, "train", key, learner, test, is_val)
+    runner.carried = runner.carried or read_tensors(run.file("repartition", layout.PARTITION_TENSORS))
+    runner.run(algorithm.train(learner, config, unpacked(runner.carried), done), end)
 
-    def prepare(epoch: int) -> tuple[Lesson, dict[str, int]]:
-        if config.ablation == "cross-entropy":
-            return cross_entropy(labels), {}
-        since_warmup = epoch - config.warmup_epochs
-        is_due = since_warmup > 0 and since_warmup % config.split_every == 0
-        partition = split_anew(epoch)[0] if is_due else unpacked(epochs.carried)
-        if is_due and since_warmup < config.repartition_epochs:
-            embeddings = selector.embeddings(model, epoch)
-            near = nearest(embeddings, prototypes(embeddings, partition, labels.class_count))
-            partition = apply_circles(config, partition, near, labels.active, epoch)[0]
-        epochs.carried = {name: ranks.from_leader(tensor) for name, tensor in packed(partition).items()}
-        figures = {"confident": partition.confident, "corrected": partition.label != labels.given}
-        lesson = lesson_of(unpacked(epochs.carried), epoch)
-        return lesson, {name: int(rows.sum()) for name, rows in figures.items()}
-
-    epochs.run(prepare)
-
-    partition, result = split_anew(end)
-    embeddings = selector.embeddings(model, end)
-    centres = prototypes(embeddings, partition, labels.class_count)
-    scores = row_scores(result, labels.given, embeddings, centres)
-    circles = choose_circles(config.alpha, config.beta, Nearest.from_scores(scores), partition)
+    split = Split(learner, end, unpacked(runner.carried))
+    model = learner.label_model(split)
+    geometry = geometry_of(split, model, config.alpha, config.beta)
+    result = runner.summary() | {"alpha": geometry.alpha, "beta": geometry.beta}
+    result["estimate"] = {} if test else estimate.accuracy(learner, maker.spec, model, is_val, fitted)
+    written = []
     if ranks.IS_LEADER:
-        write_tensors(job.run.path / "train" / layout.SCORES, scores | {"prototypes": centres})
-    outputs = [layout.CHECKPOINT, layout.METRICS, layout.SCORES]
-    return Outcome(outputs, epochs.summary() | {"alpha": circles.alpha, "beta": circles.beta})
+        write_tensors(run.path / "train" / layout.SCORES, split.nearest.as_scores() | {"prototypes": split.prototypes})
+        written = write_label_model(
+            run.path / "train", model, geometry, list(context.data.voters), with_graph=not data.graph
+        )
+    context.forget("inputs")
+    return Outcome([layout.CHECKPOINT, layout.METRICS, layout.SCORES, *written], result)

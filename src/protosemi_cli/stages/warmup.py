@@ -1,40 +1,74 @@
-"""Stage 1: cross-entropy on the labels as given (Eq. 1)."""
+"""Stage 1: check the data, and train by cross-entropy on the labels as given (Eq. 1)."""
 
 from dataclasses import asdict
 
-import torch
-
 from protosemi_cli import ranks
 from protosemi_cli.artifacts import run as layout
-from protosemi_cli.artifacts.tables import write_table
+from protosemi_cli.errors import listing
+from protosemi_cli.models.spec import build
+from protosemi_cli.paper import algorithm
 from protosemi_cli.progress import note
-from protosemi_cli.seeds import seed_for
-from protosemi_cli.stages.epochs import Epochs
-from protosemi_cli.stages.job import Job, Outcome
-from protosemi_cli.training.lesson import cross_entropy
+from protosemi_cli.stages import epochs, reviewing, stored
+from protosemi_cli.stages.context import Outcome, RunContext
+from protosemi_cli.stages.reviewing import Review
+from protosemi_cli.training.learner import Learner, new_network
+from protosemi_cli.workflow import encoding
+from protosemi_cli.workflow.inputs import InputMaker
+from protosemi_cli.workflow.preparation import Prepared, prepare
 
-SAMPLE_VALUES = 10_000_000
+
+def check(context: RunContext) -> None:
+    prepared = prepared_for(context)
+    epochs.monitored_test_set(context, _maker(context, prepared))
+    if context.config.network == "finetune":
+        build(context.config, prepared.spec, pretrained=True)
 
 
-def perform(job: Job, key: str) -> Outcome:
-    config, bench, samples = job.config, job.bench, job.samples
+def perform(context: RunContext, key: str) -> Outcome:
+    config, prepared = context.config, prepared_for(context)
+    samples, data, maker = prepared.samples, prepared.training_set, _maker(context, prepared)
     result = {"samples": len(samples), "unlabelled": int((samples["given_label"] == "").sum())}
-    note(
-        f"{len(samples):,} samples in {len(job.classes):,} classes, recipe {config.recipe}, on {bench.runtime.device}."
-    )
     if config.noise:
         labelled = samples[samples["given_label"] != ""]
         result["injected_noise"] = rate = (labelled["given_label"] != labelled["true_label"]).mean()
         note(f"Injected {config.noise} label noise: {rate:.2%} of the labels are now wrong.")
 
-    inputs = bench.inputs  # Before the seed is set: loading a backbone draws from it too.
-    torch.manual_seed(seed_for(config.seed, 0, "initialise"))
-    model = bench.network(pretrained=True)
-    model.adapt(bench.runtime.fetch(inputs, slice(None, None, 1 + inputs.numel() // SAMPLE_VALUES)).float())
-    epochs, lesson = Epochs(job, "warmup", key, model, config.warmup_epochs), cross_entropy(bench.labels)
-    epochs.load("warmup")
-    epochs.run(lambda _: (lesson, {}))
-    if ranks.IS_LEADER:
-        write_table(job.run.path / "warmup" / layout.SAMPLES, samples)
-    outputs = [layout.CHECKPOINT, layout.METRICS, layout.SAMPLES]
-    return Outcome(outputs, result | epochs.summary() | asdict(bench.blueprint))
+    done = len(epochs.history_in(epochs.checkpoint_to_resume(context, "warmup")))
+    network = new_network(config, prepared.spec, data.inputs, maker.runtime)
+    learner = Learner(config, maker.runtime, network, data, config.warmup_epochs - done)
+    test = epochs.monitored_test_set(context, maker)
+    runner = epochs.EpochRunner(context, "warmup", key, learner, test, encoding.mask(samples["role"] == "val"))
+    runner.run(algorithm.warm_up(learner, config, done), config.warmup_epochs)
+    written = stored.write_prepared(context.run.path / "warmup", prepared) if ranks.IS_LEADER else []
+    context.once("inputs", context.source.training.fingerprints["data"], lambda: data.inputs)
+    for name in ("prepared", "review of the data"):
+        context.forget(name)
+    return Outcome([layout.CHECKPOINT, layout.METRICS, *written], result | runner.summary() | asdict(prepared.spec))
+
+
+def _maker(context: RunContext, prepared: Prepared) -> InputMaker:
+    return InputMaker(config=context.config, spec=prepared.spec, runtime=stored.runtime_of(context))
+
+
+def prepared_for(context: RunContext) -> Prepared:
+    def make() -> Prepared:
+        config, data, runtime, review = (
+            context.config,
+            context.source.training,
+            stored.runtime_of(context),
+            Review.of_data(context),
+        )
+        classes, identities = data.classes(), review.samples.table.iloc[: len(data)].drop(columns="split")
+        note(
+            f"{len(data):,} samples in {len(classes):,} classes ({listing(sorted(classes))}), recipe {config.recipe}, "
+            f"on {runtime.device}."
+        )
+        context.source.describe_splits()
+        context.truth(identities, classes)  # A bad file must not become part of the run.
+        test, standing = context.test_set(classes), review.standing()
+        reviewing.note_lapsed(standing)
+        return prepare(
+            data, InputMaker.for_new_model(data, config, runtime), identities, standing, needs_estimate=not test
+        )
+
+    return context.once("prepared", None, make)

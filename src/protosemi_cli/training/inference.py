@@ -1,15 +1,16 @@
-"""Passes over a whole data set in eval mode, shared out among the ranks."""
+"""Passes over a whole data set in eval mode, shared out among the ranks. Results are on the CPU."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from protosemi_cli import ranks
-from protosemi_cli.method.beliefs import Beliefs
 from protosemi_cli.models.base import Network
 from protosemi_cli.models.head import Head
 from protosemi_cli.progress import track
+from protosemi_cli.tensors.probs import TopKProbs
 from protosemi_cli.training.runtime import Runtime
 
 View = Callable[[Tensor], Tensor]
@@ -35,18 +36,20 @@ def mean_softmax(model: Network, batch: Tensor, views: list[View]) -> Tensor:
     return torch.stack([model(view(batch).float())[0].float().softmax(1) for view in views]).mean(0)
 
 
-def probabilities(model: Network, batch: Tensor, runtime: Runtime, views: list[View]) -> Tensor:
-    with torch.no_grad(), runtime.autocast():
-        return mean_softmax(model, batch, views)
+def predict(
+    model: Network, inputs: Tensor, runtime: Runtime, views: list[View], shared: bool = True, keeps_all: bool = False
+) -> TopKProbs:
+    """With `keeps_all`, every class is kept, in order."""
 
-
-def predict(model: Network, inputs: Tensor, runtime: Runtime, views: list[View], shared: bool = True) -> Beliefs:
     def work(batch: Tensor) -> Iterator[Tensor]:
-        beliefs = Beliefs.from_dense(probabilities(model, batch, runtime, views))
-        yield from (beliefs.classes, beliefs.probs)
+        with torch.no_grad(), runtime.autocast():
+            probs = mean_softmax(model, batch, views)
+        every_class = torch.arange(probs.shape[1], device=probs.device).expand_as(probs)
+        kept = TopKProbs(every_class, probs) if keeps_all else TopKProbs.from_dense(probs)
+        yield from (kept.classes, kept.probs)
 
     model.eval()
-    return Beliefs(*_over_rows(work, inputs, runtime, shared))
+    return TopKProbs(*_over_rows(work, inputs, runtime, shared))
 
 
 @torch.no_grad()
@@ -62,6 +65,11 @@ def embed(model: Network, inputs: Tensor, runtime: Runtime, shared: bool = True)
     return _over_rows(work, inputs, runtime, shared)[0]
 
 
+def exact(runtime: Runtime, model: Network) -> Runtime:
+    """For a model's final answers. A head is so cheap that those need no bf16."""
+    return replace(runtime, bf16=False) if isinstance(model, Head) else runtime
+
+
 def _over_rows(
     work: Callable[[Tensor], Iterator[Tensor]], inputs: Tensor, runtime: Runtime, shared: bool
 ) -> list[Tensor]:
@@ -74,4 +82,4 @@ def _over_rows(
             for result, part in zip(results, work(runtime.fetch(inputs, rows)), strict=True):
                 result[rows] = part
             advance(1)
-    return [ranks.add_up(result) for result in results] if shared else results
+    return [(ranks.add_up(result) if shared else result).cpu() for result in results]

@@ -20,7 +20,7 @@ class Replay:
         self.calls += 1
         if self.calls <= CALLS_BEFORE_RECORDING:
             return self._rehearse(arguments)
-        if self.calls == CALLS_BEFORE_RECORDING + 1:
+        if self.is_recording:
             self.arguments = [argument.clone() for argument in arguments]
             gc.collect()  # An older graph that was freed during the recording would break it.
             with torch.cuda.graph(self.graph, stream=self.stream):
@@ -29,6 +29,10 @@ class Replay:
             recorded.copy_(argument)
         self.graph.replay()
         return self.result.clone()  # The next replay overwrites it.
+
+    @property
+    def is_recording(self) -> bool:
+        return self.calls == CALLS_BEFORE_RECORDING + 1
 
     def _rehearse(self, arguments: tuple[Tensor, ...]) -> Tensor:
         """On the stream that will record, since libraries set up their workspaces by stream."""

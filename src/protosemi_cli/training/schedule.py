@@ -3,7 +3,7 @@
 import math
 
 from protosemi_cli.config import Config
-from protosemi_cli.method.mixmatch import default_unlabelled_weight
+from protosemi_cli.paper.mixmatch import default_unlabelled_weight
 
 FINAL_SHARE = 0.01
 RISE_EPOCHS = 0.25

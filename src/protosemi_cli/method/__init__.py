@@ -1,1 +1,0 @@
-"""The method, as pure functions of tensors. N rows, K classes, D dimensions, C candidate classes."""
