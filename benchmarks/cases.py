@@ -1,12 +1,13 @@
-"""Labelled embeddings to compare on: five full sets, and smaller shapes of data cut from them."""
+"""Labelled embeddings to compare on, in groups. `docs/benchmarks.md` says what the data folder holds."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_wine
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
@@ -44,6 +45,33 @@ def full(folder: Path, labels: str, edition: str = "cifar10") -> Case:
     return Case(np.load(folder / edition / "train.npy"), given, truth, np.load(folder / edition / "test.npy"), test)
 
 
+def real(name: str, labels: str, flipped: float, folder: Path, random: np.random.Generator) -> Case:
+    """A flip goes to any other class."""
+    given, truth, test = (
+        pd.read_csv(folder / "real" / name / f"{part}.csv", dtype=str, keep_default_na=False)["label"].to_numpy(object)
+        for part in (labels, "truth", "test")
+    )
+    classes, codes = np.unique(given, return_inverse=True)
+    others = classes[(codes + random.integers(1, len(classes), len(codes))) % len(classes)]
+    given = np.where(random.random(len(given)) < flipped, others, given)
+    train, tested = (np.load(folder / "real" / name / part).astype(np.float32) for part in ("x.npy", "test.npy"))
+    return Case(train, given, truth, tested, test)
+
+
+def gaussian(random: np.random.Generator) -> Case:
+    """Features that say nothing."""
+    features, labels = random.standard_normal((3000, 64), np.float32), random.choice(list("abcdefghij"), 3000)
+    return Case(features[:2000], *[labels[:2000].astype(object)] * 2, features[2000:], labels[2000:])
+
+
+def wine(random: np.random.Generator) -> Case:
+    features, labels = load_wine(return_X_y=True)
+    train, test = np.split(random.permutation(len(labels)), [140])
+    return Case(
+        features[train], *[labels[train].astype(str).astype(object)] * 2, features[test], labels[test].astype(str)
+    )
+
+
 def long_tail(case: Case, random: np.random.Generator, flat_top: int = 0) -> Case:
     classes = random.permutation(np.unique(case.truth))
     shares = [1.0] * flat_top + list(np.geomspace(0.15 if flat_top else 0.5, 0.01, len(classes) - flat_top))
@@ -54,8 +82,8 @@ def lightened(case: Case, random: np.random.Generator) -> Case:
     return replace(case, given=np.where(random.random(len(case.given)) < 0.12, case.given, case.truth))
 
 
-def projected(case: Case, random: np.random.Generator) -> Case:
-    projection = random.standard_normal((case.train.shape[1], 24), dtype=np.float32)
+def projected(case: Case, random: np.random.Generator, dimensions: int = 24) -> Case:
+    projection = random.standard_normal((case.train.shape[1], dimensions), dtype=np.float32)
     return case.mapped(lambda features: features @ projection)
 
 
@@ -96,9 +124,14 @@ FULL: dict[str, Maker] = {
     "clean": lambda folder, _: full(folder, "truth"),
 }
 CUT: dict[str, Maker] = {
+    "1,000 rows, worst": lambda folder, random: full(folder, "worst").sample(1000, random),
+    "1,000 rows, rand1": lambda folder, random: full(folder, "rand1").sample(1000, random),
+    "100 classes, 10,000 rows": lambda folder, random: full(folder, "shuffled", "cifar100").sample(10_000, random),
+    "4:1, rand1": lambda folder, random: (
+        full(folder, "rand1").among("cat", "dog").thinned({"cat": 0.6, "dog": 0.15}, random)
+    ),
     "300 rows, worst": lambda folder, random: full(folder, "worst").sample(300, random),
     "300 rows, aggre": lambda folder, random: full(folder, "aggre").sample(300, random),
-    "300 rows, clean": lambda folder, random: full(folder, "truth").sample(300, random),
     "3,000 rows, rand2": lambda folder, random: full(folder, "rand2").sample(3000, random),
     "cat or dog, worst": lambda folder, random: full(folder, "worst").among("cat", "dog").sample(2000, random),
     "car or truck, rand1": lambda folder, random: (
@@ -114,7 +147,6 @@ CUT: dict[str, Maker] = {
     ),
     "light noise": lambda folder, random: lightened(full(folder, "rand1").sample(5000, random), random),
     "100 classes, 3,000 rows": lambda folder, random: full(folder, "shuffled", "cifar100").sample(3000, random),
-    "100 classes, 3,000 clean rows": lambda folder, random: full(folder, "truth", "cifar100").sample(3000, random),
     "30% of trucks as cars": lambda folder, random: one_confusion(full(folder, "truth").sample(5000, random), random),
     "model-labelled": lambda folder, random: model_labelled(full(folder, "truth"), random),
     "24 dimensions, worst": lambda folder, random: projected(full(folder, "worst").sample(3000, random), random),
@@ -123,4 +155,36 @@ CUT: dict[str, Maker] = {
     ),
     "digit pixels, 30% symmetric": lambda _, random: digits(0.3, False, random),
     "digit pixels, 30% to the next": lambda _, random: digits(0.3, True, random),
+}
+CLEAN_CUT: dict[str, Maker] = {
+    "300 rows of CIFAR-10": lambda folder, random: full(folder, "truth").sample(300, random),
+    "1,000 rows of CIFAR-100": lambda folder, random: full(folder, "truth", "cifar100").sample(1000, random),
+    "CIFAR-10 in 12 dimensions": lambda folder, random: projected(
+        full(folder, "truth").sample(5000, random), random, 12
+    ),
+    "500 rows of agnews": lambda folder, random: real("agnews", "truth", 0, folder, random).sample(500, random),
+    "150 rows of agnews": lambda folder, random: real("agnews", "truth", 0, folder, random).sample(150, random),
+    "150 rows of yoruba": lambda folder, random: real("yoruba", "truth", 0, folder, random).sample(150, random),
+    "Gaussian features": lambda _, random: gaussian(random),
+    "wine": lambda _, random: wine(random),
+}
+REAL = ("agnews", "conll", "fashion", "music", "semeval", "trec", "yoruba")
+OTHER_LABELLINGS = {
+    "conll": ("crowdbest", "distant", "expert", "llm", "weak"),
+    "fashion": ("majority3", "majority-all"),
+    "music": ("one",),
+}
+GROUPS: dict[str, dict[str, Maker]] = {
+    "real": {name: partial(real, name, "labels", 0) for name in REAL},
+    "clean": {name: partial(real, name, "truth", 0) for name in REAL},
+    "flipped-3": {name: partial(real, name, "truth", 0.03) for name in REAL},
+    "flipped-10": {name: partial(real, name, "truth", 0.1) for name in REAL},
+    "other-labellings": {
+        f"{name}, {labels}": partial(real, name, f"labels-{labels}", 0)
+        for name, labellings in OTHER_LABELLINGS.items()
+        for labels in labellings
+    },
+    "cifar": FULL,
+    "cut": CUT,
+    "clean-cut": CLEAN_CUT,
 }

@@ -1,108 +1,136 @@
-"""Finding and correcting wrong labels from embeddings, beside cleanlab.
+"""Finding and correcting wrong labels, beside cleanlab.
 
-    python benchmarks/cleaning.py EMBEDDINGS OUT [--cut] [--methods ...] [--seeds 3]
+    python benchmarks/cleaning.py DATA OUT [--groups ...] [--methods ...] [--seeds 1]
 
 Results are kept in OUT, so a second call computes only what is missing.
 """
 
 import argparse
-import json
-import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from cases import CUT, FULL, Case
-from common import markdown
+import peer
+from cases import GROUPS, Case, Maker
+from common import kept, markdown
 from sklearn.metrics import balanced_accuracy_score, f1_score
+from sklearn.preprocessing import normalize
+
+from protosemi_cli import ProtoSemiClassifier, api
 
 UNMODIFIED = {
-    "judges": ["network"], "noise_model": False, "balance": False, "boldness": 1, "split_rounds": 1,
-    "targets": "mixmatch", "alpha": 0.95, "beta": 0.9, "class_weight_cap": 3, "warmup_epochs": 3,
+    "judges": ["network"], "noise_model": False, "balance": False, "targets": "mixmatch", "alpha": 0.95, "beta": 0.9,
+    "class_weight_cap": 3, "warmup_epochs": 3,
 }  # fmt: skip
-AUTO = UNMODIFIED | {"alpha": "auto", "beta": "auto"}
-VARIANTS = {
-    "unmodified": UNMODIFIED,
-    "+auto": AUTO,
-    "+transition": AUTO | {"noise_model": True, "targets": "posterior"},
-    "+judges": {"balance": False, "boldness": 1},
-    "protosemi": {},
-    "one-round": {"split_rounds": 1},
-    "no-dropout": {"dropout": 0},
-}
-PENALTIES = (1, 10, 100)
-BEST = {"f1": "max", "left": "min", "accuracy": "max", "overwritten": "min"}
+BANDS = [0, 0.6, 0.7, 0.8, 0.9, 0.99, 1]
 
 
-def scored(case: Case, flagged: np.ndarray, corrected: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+def scored(case: Case, flagged: np.ndarray, corrected: np.ndarray, predicted: np.ndarray | None = None) -> dict:
     wrong, sizes = case.given != case.truth, pd.Series(case.truth).value_counts()
-    is_rare = np.isin(case.truth, sizes.index[sizes < sizes.max() / 5])
+    is_rare = np.isin(case.truth, sizes.index[sizes < sizes.max() / 3.5])
     return {
-        "f1": 100 * f1_score(wrong, flagged) if wrong.any() else np.nan,
-        "left": 100 * float(np.mean(corrected != case.truth)),
-        "accuracy": 100 * balanced_accuracy_score(case.test_truth, predicted),
-        "overwritten": int(np.sum(is_rare & ~wrong & (corrected != case.truth))) if is_rare.any() else np.nan,
+        "given": 100 * wrong.mean(),
+        "left": 100 * np.mean(corrected != case.truth),
+        "F1": 100 * f1_score(wrong, flagged) if wrong.any() else np.nan,
+        "accuracy": np.nan if predicted is None else 100 * balanced_accuracy_score(case.test_truth, predicted),
+        "rare overwritten": np.sum(is_rare & ~wrong & (corrected != case.truth)) if is_rare.any() else np.nan,
     }
 
 
-def protosemi(case: Case, seed: int, settings: dict) -> list[dict[str, float]]:
-    from protosemi_cli import api
-
-    with tempfile.TemporaryDirectory() as folder:
-        table = api.find_label_issues(case.train, case.given, folder, seed=seed, **settings).sort_index()
-        predicted = api.predict(folder, case.test)["predicted_label"].to_numpy(object)
-    if settings.get("noise_model", True):
-        return [scored(case, table["is_label_issue"].to_numpy(), table["corrected_label"].to_numpy(object), predicted)]
-    relabelled = table["predicted_label"].to_numpy(object)  # The paper has only the network's arg-max.
-    return [scored(case, relabelled != case.given, relabelled, predicted)]
+def of_table(case: Case, table: pd.DataFrame, predicted: np.ndarray | None = None) -> dict:
+    table = table.sort_index()
+    return scored(case, table["is_label_issue"].to_numpy(), table["corrected_label"].to_numpy(object), predicted)
 
 
-def cleanlab(case: Case, seed: int) -> list[dict[str, float]]:
-    from cleanlab.filter import find_label_issues
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.model_selection import StratifiedKFold, cross_val_predict
-    from sklearn.preprocessing import normalize
+def protosemi(case: Case, seed: int) -> list[dict]:
+    model = ProtoSemiClassifier(random_state=seed).fit(case.train, case.given)
+    table = model.issues_.sort_index()
+    changed = table.assign(right=table["corrected_label"] == case.truth)[table["corrected_label"] != case.given]
+    bands = changed.groupby(pd.cut(changed["confidence"], BANDS).astype(str))
+    calibration = bands.agg(count=("right", "size"), stated=("confidence", "sum"), right=("right", "sum")).reset_index()
+    likely = of_table(case, model.set_params(corrections="likely").update().issues_)["left"]
+    result = of_table(case, table, model.predict(case.test))
+    return [result | {"left, likely": likely, "calibration": calibration.to_dict("records")}]
 
-    case = case.mapped(normalize)
-    classes, given = np.unique(case.given, return_inverse=True)
-    results = []
-    for penalty in PENALTIES:
-        model, folds = LogisticRegression(C=penalty, max_iter=1000), StratifiedKFold(5, shuffle=True, random_state=seed)
-        probabilities = cross_val_predict(model, case.train, given, cv=folds, method="predict_proba")
-        flagged = find_label_issues(given, probabilities, n_jobs=1)
-        corrected = np.where(flagged, probabilities.argmax(1), given)
-        predicted = model.fit(case.train[~flagged], given[~flagged]).predict(case.test)
-        results.append(scored(case, flagged, classes[corrected], classes[predicted]))
+
+def unmodified(case: Case, seed: int) -> list[dict]:
+    """The paper's method on the same head. Its only correction is the network's arg-max."""
+    model = ProtoSemiClassifier(settings=UNMODIFIED, random_state=seed).fit(case.train, case.given)
+    relabelled = model.predict(case.train)
+    return [scored(case, relabelled != case.given, relabelled, model.predict(case.test))]
+
+
+def cleanlab(case: Case, seed: int) -> list[dict]:
+    """One result for each penalty. The model is refitted without the flagged rows."""
+    (classes, given), results = np.unique(case.given, return_inverse=True), []
+    for penalty in (1, 10, 100):
+        flagged, corrected = peer.cleaned(given, peer.out_of_sample(case.train, given, penalty, seed))
+        model = peer.classifier(penalty).fit(normalize(case.train[~flagged]), given[~flagged])
+        results.append(scored(case, flagged, classes[corrected], classes[model.predict(normalize(case.test))]))
     return results
+
+
+def from_probabilities(case: Case, seed: int, is_ours: bool) -> list[dict]:
+    """Both get the same probabilities, and nothing else."""
+    classes, given = np.unique(case.given, return_inverse=True)
+    probabilities = peer.out_of_sample(case.train, given, seed=seed)
+    if is_ours:
+        return [of_table(case, api.find_label_issues(labels=case.given, pred_probs=probabilities))]
+    flagged, corrected = peer.cleaned(given, probabilities)
+    return [scored(case, flagged, classes[corrected])]
+
+
+METHODS = {
+    "cleanlab": cleanlab,
+    "protosemi": protosemi,
+    "unmodified": unmodified,
+    "cleanlab-probs": partial(from_probabilities, is_ours=False),
+    "protosemi-probs": partial(from_probabilities, is_ours=True),
+}
+
+
+def measure(method: str, make: Maker, folder: Path, seed: int) -> list[dict]:
+    return METHODS[method](make(folder, np.random.default_rng(seed)), seed)
+
+
+def show(group: str, results: pd.DataFrame) -> None:
+    """cleanlab gets its best penalty in each cell."""
+    means = results.groupby(["data", "method", "setting"], sort=False).mean(numeric_only=True)
+    choices = {"left": "min", "left, likely": "min", "F1": "max", "accuracy": "max", "rare overwritten": "min"}
+    best = means.groupby(["data", "method"], sort=False).agg({key: choices[key] for key in choices if key in means})
+    table = best.unstack(sort=False).dropna(axis=1, how="all")
+    table.columns = [": ".join(names) for names in table.columns]
+    table.insert(0, "given", means["given"].groupby("data").first())
+    table.loc["Mean"] = table.mean()
+    print(f"\n{group}\n\n{markdown(table.reset_index())}")
+    # Scores can be calibrated only where errors do not depend on the sample.
+    independent = results[results["data"].isin(["cifar100", "100 classes, 10,000 rows"]) | group.startswith("flipped")]
+    if "calibration" in results and len(bands := pd.DataFrame(independent["calibration"].dropna().sum() or [])):
+        totals = bands.groupby("confidence").sum()
+        shares = (100 * totals[["stated", "right"]].div(totals["count"], axis=0)).assign(corrections=totals["count"])
+        print(f"\n{markdown(shares.reset_index())}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("embeddings", type=Path, help="holds cifar10/ and cifar100/")
+    parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--cut", action="store_true", help="the small shapes of data, cut anew for each seed")
-    parser.add_argument("--methods", nargs="+", default=["cleanlab", *VARIANTS], choices=["cleanlab", *VARIANTS])
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--groups", nargs="+", default=list(GROUPS), choices=GROUPS)
+    parser.add_argument("--methods", nargs="+", default=["cleanlab", "protosemi"], choices=METHODS)
+    parser.add_argument("--seeds", type=int, default=1)
     args = parser.parse_args()
-    args.out.mkdir(parents=True, exist_ok=True)
-    rows = []
-    for name, make in (CUT if args.cut else FULL).items():
-        for method in args.methods:
-            for seed in range(args.seeds):
-                path = args.out / f"{name.replace(':', '-')} {method} {seed}.json"
-                if not path.exists():
-                    case = make(args.embeddings, np.random.default_rng(seed))
-                    found = cleanlab(case, seed) if method == "cleanlab" else protosemi(case, seed, VARIANTS[method])
-                    path.write_text(json.dumps(found))
-                results = enumerate(json.loads(path.read_text()))
-                rows += [{"data": name, "method": method, "setting": setting} | row for setting, row in results]
-    # cleanlab gets its best penalty in each cell.
-    means = pd.DataFrame(rows).groupby(["data", "method", "setting"], sort=False).mean()
-    best = means.groupby(["data", "method"], sort=False).agg(BEST)
-    for measure in BEST:
-        table = best[measure].unstack(sort=False).dropna(how="all").reset_index()
-        if len(table):
-            print(f"\n{measure}\n\n{markdown(table)}")
+    for group in args.groups:
+        rows = [
+            {"data": name, "method": method, "setting": setting} | row
+            for name, make in GROUPS[group].items()
+            for method in args.methods
+            for seed in range(args.seeds)
+            for setting, row in enumerate(
+                kept(args.out, f"{group} {name} {method} {seed}", measure, method, make, args.data, seed)
+            )
+        ]
+        show(group, pd.DataFrame(rows))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,13 @@
-"""Timing a process, and printing a table."""
+"""Timing a process, keeping results, and printing a table."""
 
+import json
 import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
@@ -28,6 +31,15 @@ def timed(*command: object, **environment: object) -> Timed:
     if status:
         raise SystemExit(f"Failed: {' '.join(map(str, command))}")
     return Timed(time.perf_counter() - started, usage.ru_maxrss / 2**20, output)
+
+
+def kept(folder: Path, name: str, work: Callable[..., list[dict]], *arguments: object) -> list[dict]:
+    """The result of `work`, which is only done if an earlier call has not left it in the folder."""
+    path = folder / f"{name.replace(':', '-')}.json"
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(work(*arguments), default=float))
+    return json.loads(path.read_text())
 
 
 def markdown(table: pd.DataFrame) -> str:

@@ -2,6 +2,7 @@
 
     python benchmarks/photos.py FOLDER [--make-from CLASS_FOLDERS] [--megapixels 12] [--count 200]
 
+The findings are compared with those of protosemi in float32.
 --make-from first fills FOLDER with JPEGs: small images enlarged, with grain to give them a photograph's file size.
 """
 
@@ -16,15 +17,13 @@ from common import PROTOSEMI, markdown, timed
 from PIL import Image
 
 PLAIN = """
-import sys, numpy, pandas, timm, torch, torchvision
+import sys, numpy, timm, torch, torchvision
 model = timm.create_model("vit_small_patch14_dinov2.lvd142m", pretrained=True, num_classes=0, img_size=224).eval()
 config = timm.data.resolve_model_data_config(model) | {"input_size": (3, 224, 224)}
 images = torchvision.datasets.ImageFolder(sys.argv[1], timm.data.create_transform(**config))
 with torch.inference_mode():
     vectors = [model(batch) for batch, _ in torch.utils.data.DataLoader(images, 32, num_workers=2)]
 numpy.save(sys.argv[2], torch.cat(vectors).numpy())
-rows = [("/".join(path.split("/")[-2:]), images.classes[label]) for path, label in images.samples]
-pandas.DataFrame(rows, columns=["path", "label"]).to_csv(sys.argv[3], index=False)
 """
 
 
@@ -49,25 +48,21 @@ def main() -> None:
         make(args.make_from, args.folder, args.megapixels, args.count)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        vectors, labels, cache = (
-            scratch / "plain.npy",
-            scratch / "plain.csv",
-            {"PROTOSEMI_CACHE_DIR": scratch / "cache"},
-        )
+        cache = {"PROTOSEMI_CACHE_DIR": scratch / "cache"}
         ours = ["--data", args.folder, "--image-size", 224, "--run", scratch / "ours"]
         times = {
-            "Plain loop: embedding": timed(sys.executable, "-c", PLAIN, args.folder, vectors, labels),
+            "Plain loop: embedding": timed(sys.executable, "-c", PLAIN, args.folder, scratch / "plain.npy"),
             "protosemi warmup: checking, embedding, warm-up": timed(*PROTOSEMI, "warmup", *ours, **cache),
             "protosemi run: the other five stages": timed(*PROTOSEMI, "run", *ours, **cache),
         }
-        timed(*PROTOSEMI, "run", "--data", vectors, "--labels", labels, "--run", scratch / "plain")
+        timed(*PROTOSEMI, "run", *ours, "--set=precision=float32", "--run", scratch / "exact", **cache)
         one, other = (
-            pd.read_csv(scratch / run / "report" / "labels.csv", index_col="id").sort_index()
-            for run in ("ours", "plain")
+            pd.read_csv(scratch / run / "report" / "labels.csv", index_col="id", keep_default_na=False).sort_index()
+            for run in ("ours", "exact")
         )
     rows = [(title, result.seconds, result.gibibytes) for title, result in times.items()]
     print(markdown(pd.DataFrame(rows, columns=["Process", "Seconds", "Peak GiB"])))
-    for column in ("is_label_issue", "corrected_label"):
+    for column in ("is_label_issue", "corrected_label", "is_off_topic", "duplicate_of"):
         print(f"{column} is the same for {(one[column] == other[column]).sum()} of {len(one)} images")
 
 

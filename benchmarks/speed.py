@@ -1,11 +1,12 @@
-"""Whole processes on embeddings: beside cleanlab, at ten times the rows, and command by command.
+"""Whole processes on embeddings: beside cleanlab, at twenty times the rows, and command by command.
 
-python benchmarks/speed.py EMBEDDINGS {cleanlab,scaling,classes,commands}
+python benchmarks/speed.py EMBEDDINGS {cleanlab,scaling,classes,commands,review}
 """
 
 import argparse
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,7 @@ def scaling(folder: Path, scratch: Path) -> dict[str, Timed]:
     """Each row is a blend of two real ones of a class, with the noisy label of a third."""
     data, results, random = full(folder, "rand3"), {}, np.random.default_rng(0)
     by_class = data.truth.argsort(kind="stable").reshape(10, -1)
-    for count in (5000, 50_000, 500_000):
+    for count in (50_000, 1_000_000):
         first, second, third = by_class[np.arange(count) % 10, random.integers(by_class.shape[1], size=(3, count))]
         blends = data.train[first]
         for rows in np.array_split(np.arange(count), 50):  # A child's peak memory starts from its parent's.
@@ -78,10 +79,13 @@ def commands(folder: Path, scratch: Path) -> dict[str, Timed]:
     data, results = folder / "cifar10", {"import torch": timed(sys.executable, "-c", "import torch")}
     source = ["--data", data / "train.npy", "--labels", data / "rand2.csv"]
     source += ["--test-data", data / "test.npy", "--test-labels", data / "test.csv"]
+    decisions = scratch / "decisions.csv"
+    pd.read_csv(data / "truth.csv")[["label"]].head(300).to_csv(decisions, index_label="id")
     for name, options in {
         "--help": [], "warmup": source, "split": [], "repartition": [], "train": [], "eval": [], "report": [],
         "status": [], "predict": [data / "test.npy"], "export manifest": [scratch / "clean.csv"],
-        "export onnx": [scratch / "model"],
+        "export embeddings": [scratch / "vectors"], "export model": [scratch / "model"],
+        "export onnx": [scratch / "onnx"], "cache": [], "report --decisions": [decisions],
     }.items():  # fmt: skip
         results[name] = timed(*PROTOSEMI, *name.split(), *options, PROTOSEMI_RUN=scratch / "run")
     results["demo"] = timed(*PROTOSEMI, "demo", "--run", scratch / "demo")
@@ -89,8 +93,26 @@ def commands(folder: Path, scratch: Path) -> dict[str, Timed]:
     return results
 
 
+def review(folder: Path, scratch: Path) -> dict[str, Timed]:
+    """From a decision to the refreshed ranking, as the server does it. The memory is not measured."""
+    from protosemi_cli.review.session import Session
+    from protosemi_cli.stages.request import Request
+
+    data, truth, results = folder / "cifar10", full(folder, "worst").truth, {}
+    timed(*PROTOSEMI, "run", "--data", data / "train.npy", "--labels", data / "worst.csv", "--run", scratch / "run")
+    with Session(Request(run=scratch / "run")) as session:
+        for count in range(50, 301, 50):
+            before, started = session.snapshot, time.perf_counter()
+            rows = before.overview["lists"]["next"][:50]
+            session.store([{"id": str(row), "decision": "relabel", "label": truth[row]} for row in rows])
+            while session.snapshot is before:
+                time.sleep(0.02)
+            results[f"Refresh after {count} decisions"] = Timed(time.perf_counter() - started, np.nan, "")
+    return results
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (cleanlab, scaling, classes, commands)}
+    parts = {part.__name__: part for part in (cleanlab, scaling, classes, commands, review)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("embeddings", type=Path, help="holds cifar10/")
     parser.add_argument("part", choices=parts)

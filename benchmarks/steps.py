@@ -18,10 +18,15 @@ import torch
 from common import markdown
 from plain_loop import BATCH, PlainLoop
 
+from protosemi_cli import process
 from protosemi_cli.artifacts.run import RunFolder
 from protosemi_cli.config import resolve
-from protosemi_cli.stages.job import Job
-from protosemi_cli.training.lesson import cross_entropy
+from protosemi_cli.stages.context import RunContext
+from protosemi_cli.stages.warmup import prepared_for
+from protosemi_cli.training import runtime
+from protosemi_cli.training.learner import new_network
+from protosemi_cli.training.plan import cross_entropy
+from protosemi_cli.training.splitter import Splitter
 from protosemi_cli.training.trainer import Trainer
 
 UNLABELLED_SHARE = 0.4
@@ -44,8 +49,11 @@ def main() -> None:
     parser.add_argument("--profile", type=Path, help="write a profile of the MixMatch steps here")
     args = parser.parse_args()
     config = resolve({}, {"subset": "worst", "data_dir": args.cifar, "limit": args.rows, "width": args.width})
-    job = Job(run=RunFolder(Path("unused")), config=config, is_warming_up=True)
-    bench, labels, device = job.bench, job.bench.labels, job.bench.runtime.device
+    prepared, chosen = (
+        prepared_for(RunContext(run=RunFolder(Path("unused")), config=config)),
+        runtime.choose("auto", "auto"),
+    )
+    data, device = prepared.training_set, chosen.device
     steps, warm_steps = args.rows // BATCH, 5 if device.type == "cuda" else 1
 
     def pace(start: Callable[[], Iterator]) -> float:
@@ -53,19 +61,22 @@ def main() -> None:
         return seconds(lambda: deque(islice(start(), steps), 0))
 
     # The plain loop goes first, before protosemi has tuned the process's allocator.
-    plain = PlainLoop(job.data.inputs, labels.given.cpu().numpy(), device, args.width)
+    plain = PlainLoop(data.inputs.cpu().numpy(), data.labels.given.numpy(), device, args.width)
     theirs = [pace(plain.warmup), pace(lambda: plain.mixmatch(int(BATCH * UNLABELLED_SHARE))), seconds(plain.split)]
 
-    model, warmup = bench.network(), cross_entropy(labels)
-    model.adapt(bench.inputs[:1000].float())
-    trainer = Trainer(config, bench.runtime, model, bench.inputs, args.rows)
-    unlabelled = torch.arange(args.rows, device=device) < UNLABELLED_SHARE * args.rows
+    process.claim()
+    model = new_network(config, prepared.spec, data.inputs, chosen)
+    warmup, trainer = (
+        cross_entropy(data.labels, data.labels.is_active),
+        Trainer(config, chosen, model, data.inputs, args.rows),
+    )
+    unlabelled = torch.arange(args.rows) < UNLABELLED_SHARE * args.rows
     mixmatch = replace(warmup, labelled=~unlabelled, unlabelled=unlabelled, views=2, mixup=4)
     ours = [pace(lambda: trainer.losses(0, warmup)), pace(lambda: trainer.losses(30, mixmatch))]
-    ours += [min(seconds(lambda: bench.selector.assess(model, warmup.targets, 30)) for _ in range(2))]
+    ours += [min(seconds(lambda: Splitter(config, chosen, data).class_probs(model, 30, None)) for _ in range(2))]
 
     table = pd.DataFrame({"Work": ["Warm-up", "MixMatch", "Split"], "Plain loop, s": theirs, "protosemi, s": ours})
-    print(f"{steps} steps on {device}, bf16 {bench.runtime.bf16}, torch {torch.__version__}\n")
+    print(f"{steps} steps on {device}, bf16 {chosen.bf16}, torch {torch.__version__}\n")
     print(markdown(table.assign(Ratio=table["Plain loop, s"] / table["protosemi, s"])))
     if args.profile:
         with torch.profiler.profile() as profile:
@@ -75,4 +86,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with runtime.scoped("auto"):
+        main()
