@@ -2,7 +2,8 @@
 
     python benchmarks/ablations.py DATA OUT [--only NAME ...]
 
-Most sets are cut to 2,000 rows. The constants of learning from decisions are measured after 100 decisions on the seven real sets.
+Most sets are cut to 2,000 rows.
+The constants of learning from decisions are measured after 100 decisions on the seven real sets.
 """
 
 import argparse

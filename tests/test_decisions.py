@@ -126,3 +126,15 @@ def test_a_column_of_splits_points_into_the_test_set(finished):
     result = result_of("report", "--decisions", "test-decisions.csv")
     assert not decided() and result["test_set"]["without_leaks"]["accuracy"] < result["evaluation"]["accuracy"]
     assert text_table("runs/default/report/test.csv").set_index("id")["corrected_label"]["0"] == "bee"
+
+
+def test_files_without_any_decision_change_nothing(finished):
+    before = labels_of()
+    text_table("runs/default/report/labels.csv").to_csv("runs/default/report/labels.csv", sep=";", index=False)
+    assert "holds no decision" in cli("report", "--decisions", write_decisions({})).stderr
+    assert labels_of().equals(before)
+
+
+def test_an_edited_table_without_its_given_labels_is_refused(finished):
+    labels_of().drop(columns="given_label").assign(corrected_label="ant").to_csv("edited.csv", index=False)
+    assert "no column 'given_label'" in error_of("report", "--decisions", "edited.csv")

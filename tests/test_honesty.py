@@ -5,8 +5,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SHORT, blobs, cli, contents, labels_of, result_of, text_table, write_decisions, write_labels
+from helpers import (
+    SHORT,
+    SHORT_SETTINGS,
+    blobs,
+    cli,
+    contents,
+    labels_of,
+    result_of,
+    text_table,
+    write_decisions,
+    write_labels,
+)
 from pytest import approx
+
+from protosemi_cli import api
 
 
 def test_unrelated_labels_stay_and_the_output_says_so_first(data):
@@ -69,3 +82,11 @@ def test_decisions_in_the_order_of_review_refit_the_model_and_support_an_estimat
     assert result_of("run", "--force")["report"]["wrong_left"] is not None
     predicted = text_table(result_of("predict", "train.npy")["out"])["predicted_label"]
     assert (predicted == truth).mean() > 0.93
+
+
+def test_a_catch_all_rule_does_not_outvote_the_exact_rules():
+    data, random = blobs(Path(), (200, 200, 200), spread=2.0), np.random.default_rng(0)
+    exact = [np.where((data.truth == name) & (random.random(600) < 0.5), name, None) for name in ("bee", "cat")]
+    votes = np.stack([*exact, np.full(600, "ant")], axis=1)
+    table = api.find_label_issues(np.load("train.npy"), votes, **SHORT_SETTINGS).sort_index()
+    assert (table["corrected_label"] != data.truth).mean() <= (table["given_label"] != data.truth).mean() + 0.02

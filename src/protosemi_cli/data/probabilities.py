@@ -29,7 +29,8 @@ def read_values(path: Path, config: Config) -> tuple[np.ndarray, list[str] | Non
     sheet = read_sheet(path)
     cells, column = sheet.filled(), id_column(sheet, config)
     marked = [name for name in cells if name.startswith("p(") and name.endswith(")")]  # As `predict` writes them.
-    columns = marked or [name for name in cells if name != column]
+    has_numbers = [name for name in cells if pd.to_numeric(cells[name].head(20), errors="coerce").notna().any()]
+    columns = marked or [name for name in has_numbers or cells if name != column]
     try:
         values = cells[columns].to_numpy(dtype=np.float32)
     except ValueError as error:

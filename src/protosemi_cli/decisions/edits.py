@@ -18,11 +18,12 @@ def row_checks(table: pd.DataFrame) -> pd.Series:
 
 
 def is_labels_table(sheet: Sheet) -> bool:
-    return bool(sheet.find(["correctedlabel"]) and sheet.find(["givenlabel"]))
+    return bool(sheet.find(["correctedlabel"]) and sheet.find(["givenlabel", "rowcheck"]))
 
 
 def as_decisions(sheet: Sheet, classes: Sequence[str]) -> Sheet:
     """The lines of a labels table whose `decision` or `corrected_label` a person has changed, as decisions."""
+    sheet.named("given_label")  # Without it, a change cannot be told from what was there.
     cells, column = sheet.filled(), sheet.column
     given, corrected, suggested, verb = map(column, ("given_label", "corrected_label", "suggested_label", "decision"))
     parts = column(CHECK).str.extract(r"^(c?[0-9a-f]*)-([0-9a-f]{4})([0-9a-f]{4})$").fillna("")

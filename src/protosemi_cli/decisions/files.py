@@ -84,8 +84,8 @@ def _dated(table: pd.DataFrame, stored: pd.DataFrame, written_at: str) -> pd.Dat
     """An entry without a time of its own is made now, unless this file has brought it before."""
     now, sample = log.timestamp(), ["split", "content", "issue"]
     times = pd.to_datetime(table["time"], errors="coerce", utc=True, format="ISO8601")
-    table["time"] = [("" if pd.isna(time) else log.timestamp(round(time.timestamp(), 3) + 1e-4)) for time in times]
-    table["time"] = table["time"].mask(table["time"] > now, "")
+    stamps = ["" if pd.isna(time) else log.timestamp(round(time.timestamp(), 3) + 1e-4) for time in times]
+    table["time"] = pd.Series([stamp if stamp <= now else "" for stamp in stamps], table.index, dtype=object)
 
     def is_among(others: pd.DataFrame, keys: list[str]) -> np.ndarray:
         return pd.MultiIndex.from_frame(table[keys]).isin(pd.MultiIndex.from_frame(others[keys]))

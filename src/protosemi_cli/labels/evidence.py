@@ -22,6 +22,7 @@ SLIPS_EXPLAINED = 0.85  # Labellers who slip also confuse, so not all of the sli
 AMBIGUOUS_ROWS = 0.01  # Even the best labels look confused on about this share.
 ODD_ROWS = 3  # In small data, the standard error itself is too uncertain to go by.
 NEARLY, TOGETHER = 0.9, 1.1  # The length of the two signs as a vector, in bars: to concede, and to settle it.
+DISPUTES_PER_CHANGE = 2
 FAR_DEVIATIONS = 3
 FALLIBILITY = 0.3  # Added to both probabilities of a decision, so that it takes several to outweigh the doubt.
 
@@ -78,9 +79,12 @@ class Signs:
     judges_errors: float  # The judges' own errors in that fit.
     changes: float  # The labels that the likely reading would change.
     disagreement: float  # Where the judges contradict each other, or a row's nearest neighbours.
+    disputes: float = 0  # Where a row's own votes contradict each other.
 
     def log_odds(self, constants: Constants) -> float:
         """For the likely reading against the cautious one. One sign at its bar settles it, or both near theirs."""
+        if self.disputes > DISPUTES_PER_CHANGE * self.changes:  # Then the votes prove more noise than it assumes.
+            return CERTAINTY
         strengths = self._strengths(constants)
         return min(max(STEEPNESS * (max(*strengths, math.hypot(*strengths) / TOGETHER) - 1), DOUBT), CERTAINTY)
 

@@ -21,6 +21,7 @@ from protosemi_cli.labels.readings import Readings
 from protosemi_cli.tensors.labels import Decisions, Labels
 from protosemi_cli.tensors.probs import BLANK, TopKProbs
 
+FEWEST_OF_A_RULE = 20  # Votes. With fewer, a person may have seen only one class.
 ERRORS_A_PUPIL_KEEPS = 0.75  # Of those of the judges that it learnt from.
 
 
@@ -44,8 +45,8 @@ class LabelModel:
         judges: Judges, graph: NeighbourGraph | None, constants: Constants, usual_rate: float = 0.0
     ) -> "LabelModel":
         """`usual_rate` is for new rows that a trained model judges: its training data's share of wrong labels."""
-        labels = judges.labels
-        readings = Readings(judges, judges.score(labels.vote_shares()), constants, usual_rate)
+        labels, judges = judges.labels, _with_heard_votes(judges)
+        readings = Readings(judges, judges.score(judges.labels.vote_shares()), constants, usual_rate)
         free, candidates, is_fitted = readings.free(), readings.candidates, readings.is_fitted
         is_predictive = bool(usual_rate) or readings.gain_over_class_sizes(free) > evidence.SIGNIFICANT_NATS
         cautious = readings.cautious(free) if is_predictive and is_fitted.any() else free
@@ -80,6 +81,7 @@ class LabelModel:
             noise=noise,
             judges_errors=own_errors,
             changes=float((model.probs(trust=1).best() != labels.given)[is_fitted].float().mean()),
+            disputes=float(judges.labels.is_disputed[is_fitted].float().mean()),
             disagreement=_disagreement(readings.scores.values, model.predicted, graph, is_fitted, labels.class_sizes()),
         )
         conceded = torch.lerp(with_confusions, model.likely, constants.conceded_trust)
@@ -94,7 +96,7 @@ class LabelModel:
         if not self.is_predictive:
             return self
         taught = self.probs(self.constants.teaching_trust)
-        readings = Readings(judges, judges.score(taught, self.candidates), self.constants)
+        readings = Readings(_with_heard_votes(judges), judges.score(taught, self.candidates), self.constants)
         # It has seen every row, so its margins are wider than its skill.
         fewest_errors = ERRORS_A_PUPIL_KEEPS * float(1 - self.judged[readings.is_fitted].amax(1).mean())
         return self._with_likely(readings.likely(readings.free(), self.cautious, 1, fewest_errors))
@@ -141,10 +143,10 @@ class LabelModel:
         probs = TopKProbs(self.candidates, mixed)
         return probs.settle(self.decisions.has_label, self.decisions.label) if with_decisions else probs
 
-    def stated_probs(self) -> TopKProbs:
+    def stated_probs(self, with_decisions: bool = True) -> TopKProbs:
         """`probs`, calibrated. The likely reading picks good classes by overrating the judges. This undoes it."""
         tempered = normalize(self.likely ** (1 / self.constants.temperature), p=1) * self.likely.sum(1, keepdim=True)
-        return replace(self, likely=tempered).probs()
+        return replace(self, likely=tempered).probs(with_decisions=with_decisions)
 
     def targets(self, feeds_back: bool) -> TopKProbs:
         """What a network should learn. A soft target changes no label, so it needs less evidence than a correction.
@@ -174,6 +176,19 @@ class LabelModel:
         sizes = self.labels.class_sizes()[self.candidates] + 1e-3
         probs = normalize(torch.where((given == BLANK)[:, None], sizes, counts), p=1)
         return replace(self, cautious=probs, likely=probs, unseen=probs, is_predictive=False)
+
+
+def _with_heard_votes(judges: Judges) -> Judges:
+    """Where most votes come from rules that each give one class, only the given label is heard.
+
+    A catch-all rule is consistent with everything that it taught the judges, so it would outvote the exact rules.
+    """
+    labels, votes = judges.labels, judges.labels.votes
+    pairs = (votes.voter * labels.class_count + votes.label).unique()
+    is_rule = (torch.bincount(pairs // labels.class_count) == 1) & (torch.bincount(votes.voter) >= FEWEST_OF_A_RULE)
+    if votes.voter_count < 2 or not is_rule[votes.voter].float().mean() > 0.5:
+        return judges
+    return replace(judges, labels=replace(labels, votes=Labels.of(labels.given, labels.class_count).votes))
 
 
 def _dimensions(judges: Judges, graph: NeighbourGraph | None) -> int | None:

@@ -194,7 +194,7 @@ class Cards:
         """For a test sample, only the two classes that its table has."""
         model, count = self.findings.model, len(self.findings.table)
         rows = torch.tensor(table.index.to_numpy().clip(max=count - 1), dtype=torch.long)
-        probs = model.probs(with_decisions=False)[rows]
+        probs = model.stated_probs(with_decisions=False)[rows]
         places = (probs.probs + 1e-9 * model.judged[rows]).topk(min(LIKELIEST, probs.probs.shape[1])).indices
         codes, values = (
             self._sorted_code[probs.classes.gather(1, places).numpy()],

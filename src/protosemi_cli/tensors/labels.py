@@ -91,6 +91,12 @@ class Labels:
         given = torch.where(decisions.has_label, decisions.label, self.given)
         return replace(self, given=given, is_decided=decisions.has_label).without(decisions.is_dropped)
 
+    @property
+    def is_disputed(self) -> Tensor:
+        """[N] bool: some vote differs from the given label."""
+        votes = self.votes
+        return torch.bincount(votes.row[votes.label != self.given[votes.row]], minlength=len(self)) > 0
+
     def class_sizes(self) -> Tensor:
         return torch.bincount(self.given[self.is_labelled], minlength=self.class_count)
 
