@@ -104,7 +104,9 @@ def review(folder: Path, scratch: Path) -> dict[str, Timed]:
         for count in range(50, 301, 50):
             before, started = session.snapshot, time.perf_counter()
             rows = before.overview["lists"]["next"][:50]
-            session.store([{"id": str(row), "decision": "relabel", "label": truth[row]} for row in rows])
+            session.store(
+                [{"id": str(row), "issue": "label", "decision": "relabel", "label": truth[row]} for row in rows]
+            )
             while session.snapshot is before:
                 time.sleep(0.02)
             results[f"Refresh after {count} decisions"] = Timed(time.perf_counter() - started, np.nan, "")
