@@ -1,12 +1,15 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 import timm
 import torch
-from browser import browser, open_page  # noqa: F401  # Fixtures.
 from helpers import ARCHITECTURE, blobs, cli, photos
 from safetensors.torch import save_file
+
+if find_spec("playwright"):  # The CUDA tests must run on a cluster that lacks it.
+    from browser import browser, open_page  # noqa: F401  # Fixtures.
 
 
 @pytest.fixture(scope="session", autouse=True)
