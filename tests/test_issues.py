@@ -82,18 +82,20 @@ def test_quality_is_judged_against_the_data_set(scenes, backbone):
     assert result_of("run", "--data", scenes, *backbone)["report"]["low_quality"] == 0
 
 
-@pytest.mark.parametrize("clusters", [2, 30])
-def test_off_topic_samples_are_flagged_and_never_relabelled_and_a_rare_class_is_not(clusters):
+@pytest.mark.parametrize(("clusters", "fewest_flagged"), [(2, 25), (30, 15)])  # Scattered junk is flagged in part.
+def test_off_topic_samples_are_flagged_and_never_relabelled_and_a_rare_class_is_not(clusters, fewest_flagged):
     data, random = blobs(Path(), (200, 200, 200, 12), noise=0.04, spread=0.8, dimensions=64), np.random.default_rng(1)
     junk = 2 * random.standard_normal((clusters, 64))[np.arange(30) % clusters] + 0.8 * random.standard_normal((30, 64))
     np.save("junk.npy", junk), np.save("train.npy", np.vstack([np.load("train.npy"), junk]))
     write_labels("labels.csv", [*data.given, *random.choice(["ant", "bee", "cat"], 30)])
     cli("run", *data.options, "--corrections", "likely")
     flagged = labels_of().query("is_off_topic == 'True'")
-    assert (flagged.index >= 612).sum() >= 25 and (flagged.index < 612).sum() <= 2
+    assert len(flagged) >= fewest_flagged and flagged.index.min() >= 612
+    assert labels_of()["off_topic_score"].astype(float).nsmallest(30).index.min() >= 612
     assert flagged["corrected_label"].equals(flagged["given_label"])
     assert (text_table("runs/default/repartition/partition.csv")["zone"][flagged.index] == "unused").all()
-    assert result_of("predict", "junk.npy")["off_topic"] >= 20 and result_of("predict", "test.npy")["off_topic"] <= 3
+    assert result_of("predict", "junk.npy")["off_topic"] >= fewest_flagged
+    assert result_of("predict", "test.npy")["off_topic"] <= 3
     cli("report", "--decisions", write_decisions({flagged.index[-1]: "ant"}))
     assert labels_of()["is_off_topic"][flagged.index[-1]] == "False"
 

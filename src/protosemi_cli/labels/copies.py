@@ -10,6 +10,7 @@ from protosemi_cli.labels.graph import NeighbourGraph
 from protosemi_cli.tensors.labels import Labels
 
 IDENTICAL = 0.99
+CLOSEST = 3
 
 
 def originals(graph: NeighbourGraph, labels: Labels, rarer_disputes: float, known: Tensor | None = None) -> Tensor:
@@ -22,9 +23,11 @@ def originals(graph: NeighbourGraph, labels: Labels, rarer_disputes: float, know
 
     # A group that holds much of its class is the class, and a long chain of near rows is a trend in it.
     class_sizes = group_sizes(given + 1)
+    # Wrong labels swell a rare class with scattered rows, which must not make its real members seem a small part.
+    coherent_sizes = torch.bincount(given + 1, agrees[:, :CLOSEST].any(1).float())[given + 1]
     groups = [
         torch.where(2 * group_sizes(identical) < class_sizes, identical, rows),
-        torch.where((group_sizes(near) <= index.shape[1]) & (2 * group_sizes(near) < class_sizes), near, rows),
+        torch.where((group_sizes(near) <= index.shape[1]) & (2 * group_sizes(near) < coherent_sizes), near, rows),
     ]
     if known is not None:
         same_label = first_rows(torch.where(labels.is_labelled, known * labels.class_count + given, -1 - rows))
