@@ -9,8 +9,12 @@ from pytest import approx
 from steps import epoch_plan, paper_config, trainer
 from torchvision.transforms.v2 import functional as reference
 
+from protosemi_cli.models.backbone import Classifier
 from protosemi_cli.models.resnet import ResNet34
-from protosemi_cli.training import schedule
+from protosemi_cli.paper.partition import Partition
+from protosemi_cli.tensors.labels import Labels
+from protosemi_cli.tensors.probs import TopKProbs
+from protosemi_cli.training import plan, schedule
 from protosemi_cli.training.augment import strong_view, weak_view
 from protosemi_cli.training.optimiser import Optimiser, orthogonalise
 
@@ -104,6 +108,29 @@ def test_batches_hold_the_unlabelled_share_and_visit_each_row():
     assert share == 4
     assert sorted(rows[:, :12].flatten().tolist()) == list(range(16, 64))
     assert sorted(rows[:, 12:].flatten().tolist()) == list(range(16))
+
+
+def test_sure_targets_leave_doubtful_rows_out_unless_their_class_has_no_others():
+    given = torch.tensor([0, 0, 0, 1, 1, 2])
+    kept, doubted, corrected = [0.95, 0.05, 0], [0.7, 0.3, 0], [0.04, 0.96, 0]
+    beliefs = torch.tensor([kept, doubted, corrected, [0, 1, 0], [0.8, 0.2, 0], [0.4, 0, 0.6]])
+    partition = Partition(label=given, confident=beliefs.argmax(1) == given, beliefs=TopKProbs.from_dense(beliefs))
+    taught = plan.semi_supervised(paper_config(recipe="fast"), Labels.of(given, 3), given >= 0, partition, 10)
+    assert taught.labelled.tolist() == [True, False, True, True, False, True] and not taught.unlabelled.any()
+    assert taught.targets[taught.labelled].dense(3).tolist() == [[1, 0, 0], [0, 1, 0], [0, 1, 0], [0, 0, 1]]
+
+
+@pytest.mark.parametrize(("norm", "share"), [(torch.nn.BatchNorm2d, 0.25), (torch.nn.LayerNorm, 0.005)])
+def test_a_backbone_is_tuned_at_the_rate_that_suits_its_kind(norm, share):
+    backbone = torch.nn.Sequential(torch.nn.Linear(2, 2), norm(2))
+    model = Classifier(backbone, torch.nn.Linear(2, 2))
+    before = [layer.weight.detach().clone() for layer in (backbone[0], model.head)]
+    for weight in model.parameters():
+        weight.grad = torch.ones_like(weight)
+    Optimiser(paper_config(recipe="finetune", weight_decay=0), model, bf16=False).step(torch.tensor(0.1))
+    # AdamW's first step is as long as its rate.
+    assert (before[0] - backbone[0].weight).flatten().tolist() == approx([0.1 * share] * 4, rel=1e-3)
+    assert (before[1] - model.head.weight).flatten().tolist() == approx([0.1] * 4, rel=1e-3)
 
 
 def test_a_mixmatch_step_equals_the_equations_written_out():

@@ -17,6 +17,7 @@ SUBSET_ALIASES = {"noisy": "noisy100"}
 Subset = Literal["aggre", "rand1", "rand2", "rand3", "worst", "noisy100", "noisy", "clean", "clean100", "digits"]
 Ablation = Literal["no-repartition", "no-small", "no-ring", "no-semi", "cross-entropy"]
 Judge = Literal["network", "ridge", "neighbours", "prototypes"]
+Share = Annotated[float, Field(ge=0, le=1)]
 Similarity = Annotated[float, Field(ge=-1, le=1)] | Literal["auto"]
 
 
@@ -77,7 +78,9 @@ class Config:
 
     optimiser: Literal["sgd", "adamw", "muon"] = setting("warmup", "`muon` leaves vectors to SGD")
     rate: float = setting("warmup", "Peak learning rate", within=(0, 1e30))
-    backbone_rate: float = setting("warmup", "Rate of pretrained weights, relative to `rate`", within=(0, 1))
+    backbone_rate: Share | Literal["auto"] = setting(
+        "warmup", "Rate of pretrained weights, relative to `rate`; `auto` is 0.25 with BatchNorm, and else 0.005"
+    )
     momentum: float = setting("warmup", "Momentum, or AdamW's β1", within=(0.01, 0.999))
     weight_decay: float = setting("warmup", "Weight decay", within=(0, 10))
     schedule: Literal["cosine", "linear"] = setting("warmup", "Cosine by epoch, or linear by step")
@@ -106,7 +109,9 @@ class Config:
 
     repartition_epochs: int = setting("train", "T_p", within=(1, 10**5))
     split_every: int = setting("train", "Epochs between splits", within=(1, 10**5))
-    targets: Literal["mixmatch", "posterior"] = setting("train", "Labels and guesses, or the split's beliefs")
+    targets: Literal["mixmatch", "posterior", "sure"] = setting(
+        "train", "Labels and guesses, the split's beliefs, or only the classes that it is sure of"
+    )
     views: int = setting("train", "Augmented views of each sample a step", within=(1, 8))
     mixup: float = setting("train", "Beta parameter of mixup; 0 is off", within=(0, 100))
     late_mixup: float = setting("train", "The same from half-time", within=(0, 100))

@@ -5,10 +5,11 @@ width: 128
 rate: 0.06
 batch_size: 1024
 warmup_epochs: 6
-epochs: 100
+epochs: 120
 averaging: 1
 shift: 0.125
-split_every: 2
+split_every: 8
+targets: sure
 mixup: 0
 late_mixup: 0
 distortion: 0.2

@@ -4,7 +4,7 @@ network: finetune
 shift: 0.125
 flip: true
 rate: 0.002
-backbone_rate: 0.005
+backbone_rate: auto
 weight_decay: 0.05
 batch_size: 64
 min_epoch_steps: 10

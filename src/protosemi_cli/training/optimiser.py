@@ -15,6 +15,15 @@ NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Jordan et al. (2024), "Muon".
 NEWTON_SCHULZ_STEPS = 3
 MOST_EXTRA_DECAY = 40
 MUON_VECTOR_RATE, MUON_VECTOR_MOMENTUM = 1.4, 0.85
+BATCH_NORM_BACKBONE_RATE, OTHER_BACKBONE_RATE = 0.25, 0.005
+
+
+def backbone_rate(config: Config, model: Network) -> float:
+    """BatchNorm absorbs large steps, and such a backbone hardly moves at a rate that a transformer can bear."""
+    if config.backbone_rate != "auto":
+        return config.backbone_rate
+    has_batch_norm = any(isinstance(module, nn.BatchNorm2d) for module in model.modules())
+    return BATCH_NORM_BACKBONE_RATE if has_batch_norm else OTHER_BACKBONE_RATE
 
 
 class Optimiser:
@@ -27,7 +36,7 @@ class Optimiser:
         pretrained = set(model.pretrained_parameters())
         self.groups = [
             (share, [name for name, weight in self.parameters.items() if (weight in pretrained) == is_pretrained])
-            for share, is_pretrained in ((1.0, False), (config.backbone_rate, True))
+            for share, is_pretrained in ((1.0, False), (backbone_rate(config, model), True))
         ]
         self.state: dict[str, Tensor] = {}
         for name, weight in self.parameters.items():

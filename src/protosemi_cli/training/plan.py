@@ -12,6 +12,8 @@ from protosemi_cli.tensors.labels import Labels
 from protosemi_cli.tensors.probs import TopKProbs
 from protosemi_cli.training import schedule
 
+SURE_ABOVE = 0.9
+
 
 @dataclass(frozen=True, kw_only=True)
 class EpochPlan:
@@ -49,18 +51,29 @@ def cross_entropy(labels: Labels, is_shown: Tensor) -> EpochPlan:
 def semi_supervised(config: Config, labels: Labels, is_shown: Tensor, partition: Partition, epoch: int) -> EpochPlan:
     if config.ablation in ("cross-entropy", "no-semi"):
         return cross_entropy(labels, is_shown)
-    if config.targets == "mixmatch":
-        labelled, targets = partition.confident, TopKProbs.certain(partition.label)
-    else:
-        labelled, targets = labels.is_active, partition.beliefs
+    labelled, targets = _taught(config, labels, partition)
     labelled = labelled & is_shown if (labelled & is_shown).any() else labelled
     counts = targets.only(labelled).totals(labels.class_count)
     return EpochPlan(
         labelled=labelled,
-        unlabelled=labels.is_active & is_shown & ~labelled,
+        unlabelled=labels.is_active & is_shown & ~labelled & (config.targets == "mixmatch"),
         targets=targets,
         class_weights=mixmatch.class_weights(counts, config.class_weight_cap),
         views=config.views,
         mixup=schedule.mixup(config, epoch),
         distorts=bool(config.distortion or config.cutout),
     )
+
+
+def _taught(config: Config, labels: Labels, partition: Partition) -> tuple[Tensor, TopKProbs]:
+    """The rows [N] that have a target, and the targets."""
+    beliefs = partition.beliefs
+    if config.targets == "mixmatch":
+        return partition.confident, TopKProbs.certain(partition.label)
+    if config.targets == "posterior":
+        return labels.is_active, beliefs
+    # A doubtful row that the network never learns cannot be memorised, so the next split judges it afresh.
+    best = beliefs.best()
+    is_sure = labels.is_active & (beliefs.of(best) > SURE_ABOVE)
+    has_sure_rows = torch.bincount(best[is_sure], minlength=labels.class_count) > 0
+    return is_sure | (labels.is_active & ~has_sure_rows[best]), TopKProbs.certain(best)
