@@ -20,7 +20,6 @@ LATER = {
     "no mixup": ["mixup=0", "late_mixup=0"],
     "hard selection": ["targets=mixmatch"],
     "soft targets": ["targets=posterior"],
-    "sure targets": ["targets=sure"],
     "with mixup": ["mixup=0.5", "late_mixup=0.5"],
     "mixup for the strong view": ["distortion=0", "cutout=0", "mixup=0.5", "late_mixup=0.5"],
     "a strong view": ["distortion=0.1", "cutout=0.5"],

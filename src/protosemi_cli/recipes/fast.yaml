@@ -9,7 +9,6 @@ epochs: 120
 averaging: 1
 shift: 0.125
 split_every: 8
-targets: sure
 mixup: 0
 late_mixup: 0
 distortion: 0.2

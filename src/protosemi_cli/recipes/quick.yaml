@@ -1,4 +1,4 @@
-# From scratch, sized for a CPU. A short run is underfitted, so it mixes little and learns from every row.
+# From scratch, sized for a CPU. A short run is underfitted, so it mixes little.
 extends: paper
 network: convnet
 width: 32
@@ -25,7 +25,7 @@ alpha: auto
 beta: auto
 
 split_every: 3
-targets: posterior
+targets: sure
 views: 1
 mixup: 0.3
 late_mixup: 0.3
