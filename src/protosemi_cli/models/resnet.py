@@ -18,10 +18,13 @@ class Block(nn.Module):
         self.residual = nn.Sequential(
             *_convolution(inputs, outputs, 3, stride), nn.ReLU(inplace=True), *_convolution(outputs, outputs, 3, 1)
         )
-        self.shortcut = nn.Sequential(*(_convolution(inputs, outputs, 1, stride) if stride > 1 else []))
+        self.stride = stride
+        self.shortcut = nn.Sequential(*(_convolution(inputs, outputs, 1, 1) if stride > 1 else []))
 
     def forward(self, features: Tensor) -> Tensor:
-        return (self.residual(features) + self.shortcut(features)).relu_()
+        # With few channels, a strided 1×1 convolution corrupts memory on a CPU (oneDNN issue 6035).
+        thinned = features[:, :, :: self.stride, :: self.stride] if self.stride > 1 else features
+        return (self.residual(features) + self.shortcut(thinned)).relu_()
 
 
 class ResNet34(Network):
